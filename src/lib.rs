@@ -1,0 +1,12 @@
+//! DeepSeek Harness (`dsh`) as a provider for Paseo. `docs/architecture.md` is the map.
+
+// Stdout is the wire to Paseo, so only the commands may print.
+#![deny(clippy::print_stdout)]
+
+pub mod dsh;
+pub mod lines;
+pub mod manifest;
+pub mod paseo;
+pub mod platform;
+pub mod state;
+pub mod timeline;

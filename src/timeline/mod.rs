@@ -1,0 +1,1 @@
+//! What the agent does, as Paseo shows it. Pure, and the same for live events and replay.
