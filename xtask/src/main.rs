@@ -1,5 +1,8 @@
 //! The project's own commands, run as `cargo xtask <command>`.
 
+mod licences;
+mod package;
+mod platform;
 mod shell;
 mod test;
 
@@ -11,10 +14,16 @@ use clap::Parser;
 enum Task {
     /// Check format, lints and types, and run the tests on the oldest and newest supported dsh
     Test,
+    /// Build the npm package, with a binary for this platform, into target/package-npm
+    Package(package::Options),
+    /// Check the licences of the crates in the binary
+    Licences,
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test => test::run(),
+        Task::Package(options) => package::run(&options).map(drop),
+        Task::Licences => licences::check(),
     }
 }
