@@ -1,0 +1,24 @@
+//! Waiting for something outside the process.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+/// How long any wait lasts before it counts as a hang. It is Paseo's own limit for a request.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls `holds` until it is true, and panics naming `what` if it never is.
+#[track_caller]
+pub fn until(what: &str, holds: impl FnMut() -> bool) {
+    assert!(within(PATIENCE, holds), "waited {PATIENCE:?} for {what}");
+}
+
+pub(crate) fn within(limit: Duration, mut holds: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + limit;
+    while !holds() {
+        if Instant::now() > deadline {
+            return false;
+        }
+        sleep(Duration::from_millis(40));
+    }
+    true
+}
