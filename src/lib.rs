@@ -3,6 +3,7 @@
 // Stdout is the wire to Paseo, so only the commands may print.
 #![deny(clippy::print_stdout)]
 
+pub mod balance;
 pub mod dsh;
 pub mod lines;
 pub mod manifest;

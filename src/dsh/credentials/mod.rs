@@ -1,0 +1,177 @@
+//! The DeepSeek key that dsh would use, where it comes from and where it would go. Every file is only read.
+
+mod route;
+mod store;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use secrecy::SecretString;
+
+pub use self::route::Destination;
+use self::route::Route;
+use self::store::Store;
+use super::Dsh;
+use super::dotenv::Dotenv;
+use super::user_file::FileProblem;
+
+const DEFAULT_VARIABLE: &str = "DEEPSEEK_API_KEY";
+const BASE_VARIABLE: &str = "DEEPSEEK_BASE_URL";
+const STORE_FILE: &str = ".credentials.yaml";
+const SETTINGS_FILE: &str = "settings.yaml";
+
+#[derive(Debug)]
+pub struct Credentials {
+    /// The name under which dsh looks for the key.
+    pub variable: String,
+    pub destination: Destination,
+    pub key: Result<Key, NoKey>,
+    /// dsh holds a sign-in to a DeepSeek account, which needs no key.
+    pub is_signed_in: bool,
+}
+
+#[derive(Debug)]
+pub struct Key {
+    pub secret: SecretString,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Environment,
+    File(PathBuf),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoKey {
+    #[error(
+        "{variable} is not set. Add the line `{variable}=<your key>` to {}, or save the key on the Models page of \
+         `dsh web`.", dotenv.display()
+    )]
+    Unset { variable: String, dotenv: PathBuf },
+    #[error(
+        "{variable} in {place} is blank or has characters that no key has. Paste the key alone, or remove it there."
+    )]
+    Unusable { variable: String, place: Source },
+    #[error("{variable} cannot be read: {problem}")]
+    File { variable: String, problem: FileProblem },
+}
+
+/// dsh's configuration does not show which key it uses.
+#[derive(Debug, thiserror::Error)]
+#[error("Cannot tell whether dsh uses {DEFAULT_VARIABLE} or another key: {0}")]
+pub struct Untold(String);
+
+/// `project` is the folder whose `.env` dsh has loaded, if any.
+pub async fn resolve(dsh: &Dsh, project: Option<&Path>) -> Result<Credentials, Untold> {
+    let Route { variable, destination, store } = Route::of(dsh).await?;
+    let store = Store::read(&store, dsh.is_0_1());
+    let is_signed_in = !dsh.is_0_1() && store.as_ref().is_ok_and(Store::has_sign_in);
+    let key = match find(dsh, &variable, store, project) {
+        Ok(Some((value, source))) => match usable(&value) {
+            Some(secret) => Ok(Key { secret, source }),
+            None => Err(NoKey::Unusable { variable: variable.clone(), place: source }),
+        },
+        Ok(None) => Err(NoKey::Unset { variable: variable.clone(), dotenv: dsh.home().join(".env") }),
+        Err(problem) => Err(NoKey::File { variable: variable.clone(), problem }),
+    };
+    Ok(Credentials { variable, destination, key, is_signed_in })
+}
+
+/// Where to replace the key in use, or why there is none and what to do.
+pub async fn advice(dsh: &Dsh, project: Option<&Path>) -> String {
+    resolve(dsh, project).await.map_or_else(|untold| untold.to_string(), |credentials| credentials.advice())
+}
+
+/// Why dsh would refuse the `.credentials.yaml` in its home, and the remedy.
+pub fn file_problem(dsh: &Dsh) -> Option<String> {
+    Store::read(&dsh.home().join(STORE_FILE), dsh.is_0_1()).err().map(|problem| problem.to_string())
+}
+
+/// The next boot would move `settings.yaml` into its own profile and rename the file.
+pub fn is_import_pending(dsh: &Dsh) -> bool {
+    !dsh.is_0_1() && dsh.home().join(SETTINGS_FILE).exists()
+}
+
+impl Credentials {
+    /// Agents then default to the account's route.
+    pub fn uses_account(&self) -> bool {
+        self.is_signed_in && self.key.is_err()
+    }
+
+    pub fn advice(&self) -> String {
+        match &self.key {
+            Ok(key) => format!("The key in use is {} from {}. Replace it there.", self.variable, key.source),
+            Err(_) if self.is_signed_in => format!(
+                "dsh is signed in to a DeepSeek account and has no {}. Sign in again in `dsh web`, or set that key.",
+                self.variable
+            ),
+            Err(no_key) => no_key.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Environment => f.write_str("the environment"),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}
+
+/// dsh trims a key, and takes only what an HTTP header can carry.
+pub(super) fn usable(value: &str) -> Option<SecretString> {
+    let key = value.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    (!key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic())).then(|| key.into())
+}
+
+fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
+}
+
+type Found = Option<(String, Source)>;
+
+fn find(
+    dsh: &Dsh,
+    variable: &str,
+    store: Result<Store, FileProblem>,
+    project: Option<&Path>,
+) -> Result<Found, FileProblem> {
+    let inherited = dsh.env.get(variable).map(|value| (value.to_owned(), Source::Environment));
+    let is_filled = |(value, _): &(String, Source)| !value.is_empty();
+    let store = match store {
+        Ok(store) => store,
+        Err(problem) if dsh.is_0_1() => return Err(problem),
+        // dsh 0.2 starts without the file, and then an empty variable hides the `.env` files too.
+        Err(problem) => {
+            let found = if inherited.is_some() { inherited } else { in_dotenv(dsh, variable, project)? };
+            return found.filter(is_filled).map(Some).ok_or(problem);
+        }
+    };
+    let (inherited, stored) = (inherited.filter(is_filled), store.get(variable));
+    match if dsh.is_0_1() { inherited.or(stored) } else { stored.or(inherited) } {
+        Some(found) => Ok(Some(found)),
+        None => in_dotenv(dsh, variable, project),
+    }
+}
+
+/// The first file that assigns the variable decides, even with an empty value.
+fn in_dotenv(dsh: &Dsh, variable: &str, project: Option<&Path>) -> Result<Found, FileProblem> {
+    let mut unseen = None;
+    for folder in project.into_iter().chain([dsh.home()]) {
+        let file = Dotenv::read(folder)?;
+        // dsh refuses such a file, and its key was meant for another host. Agents start without a project's.
+        if file.assigns(BASE_VARIABLE) {
+            let problem = format!("sets {BASE_VARIABLE}, so dsh refuses it. Set that in the environment instead.");
+            unseen.get_or_insert(FileProblem::new(&file.path, problem));
+            continue;
+        }
+        match file.get(variable)? {
+            Some(value) if value.is_empty() && folder == dsh.home() => break,
+            Some(value) => return Ok(Some((value, Source::File(file.path)))),
+            None => unseen = unseen.or_else(|| file.overlooked(variable)),
+        }
+    }
+    unseen.map_or(Ok(None), Err)
+}

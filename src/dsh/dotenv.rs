@@ -1,0 +1,149 @@
+//! A `.env` file as dsh sees it.
+//!
+//! dsh uses Node's parser, whose dialect is not dotenvy's. So dotenvy gets one assignment at a time, and only one that
+//! means the same in both. Any other is reported: a guess could pick a key that dsh does not use.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
+
+use super::user_file::{self, FileProblem};
+
+/// How far an assignment reaches for Node: across lines inside quotes, and after an `=` with only blanks behind it.
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern =
+        r#"(?m)^[ \t]*(?:export +)?(?<name>[^\s=#][^\n=]*?)[ \t]*=(?<value>$|\s*(?:"[^"]*"|'[^']*'|`[^`]*`)?.*)"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// One word, bare or quoted, with nothing to expand or unescape, and perhaps a comment.
+static PLAIN_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"^[ \t]*(?:"[^"$\\\n]*"|'[^'\\\n]*'|[^\s"'`$\\#]*)(?:[ \t]+#.*|\s*)$"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+pub(super) struct Dotenv {
+    pub path: PathBuf,
+    text: String,
+}
+
+impl Dotenv {
+    pub fn read(folder: &Path) -> Result<Self, FileProblem> {
+        let path = folder.join(".env");
+        Ok(Self { text: user_file::text(&path)?.replace('\r', ""), path })
+    }
+
+    /// Also counts an assignment that a byte order mark hides from dsh, since it shows what the user meant.
+    pub fn assigns(&self, name: &str) -> bool {
+        self.last(name).or_else(|| self.last(&format!("\u{feff}{name}"))).is_some()
+    }
+
+    pub fn get(&self, name: &str) -> Result<Option<String>, FileProblem> {
+        let Some(value) = self.last(name).and_then(|assignment| assignment.name("value")) else { return Ok(None) };
+        let line = format!("NAME={}", value.as_str().trim());
+        let parsed = PLAIN_VALUE.is_match(value.as_str()).then(|| dotenvy::from_read_iter(line.as_bytes()).next());
+        if let Some(Some(Ok((_, value)))) = parsed {
+            return Ok(Some(value));
+        }
+        let line = self.line_at(value.start());
+        Err(self.problem(format!(
+            "has a value on line {line} that programs read in different ways (a space, `$`, `#`, `\\` or a stray \
+             quote). Write it as {name}='<value>' with nothing else on the line."
+        )))
+    }
+
+    /// Why dsh finds no `name` here although the file mentions it.
+    pub fn overlooked(&self, name: &str) -> Option<FileProblem> {
+        if !self.text.contains(name) {
+            let is_there = self.text.replace('\0', "").contains(name);
+            return user_file::wrong_encoding(&self.path, &self.text).filter(|_| is_there);
+        }
+        let names_it =
+            |line: &str| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').any(|word| word == name);
+        let is_comment = |line: &str| line.trim_start_matches([' ', '\t', '\u{feff}']).starts_with('#');
+        let is_attempt = |line: &str| !is_comment(line) && line.split('=').next().is_some_and(names_it);
+        let (line, number) = self.text.lines().zip(1..).find(|(line, _)| is_attempt(line))?;
+        Some(self.problem(if line.starts_with('\u{feff}') {
+            "begins with a byte order mark (BOM), which hides its first line from dsh. Save it as UTF-8 without BOM."
+                .to_owned()
+        } else {
+            format!(
+                "names it on line {number}, where dsh does not see it. Write {name}=<value> on a line of its own, and \
+                 check the lines above for an open quote or a space after an empty `=`."
+            )
+        }))
+    }
+
+    fn last(&self, name: &str) -> Option<Captures<'_>> {
+        let assignments = self.text.contains(name).then(|| ASSIGNMENT.captures_iter(&self.text))?;
+        assignments.filter(|assignment| &assignment["name"] == name).last()
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+    }
+
+    fn problem(&self, problem: String) -> FileProblem {
+        FileProblem::new(&self.path, problem)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn outcome(text: &str) -> Result<Option<String>, String> {
+        let file = Dotenv { path: ".env".into(), text: text.to_owned() };
+        match file.get("K") {
+            Ok(None) => file.overlooked("K").map_or(Ok(None), Err),
+            other => other,
+        }
+        .map_err(|problem| problem.to_string())
+    }
+
+    #[test]
+    fn ordinary_forms_give_the_key() {
+        for text in [
+            "K=sk",
+            "  export K = \"sk\" # mine\n",
+            "K=old\nK='sk'\t\n\n",
+            "N=Bob's\nP=\"C:\\dir\\\"\nK=sk",
+            "\u{feff}# keys\nno equals sign\nE=\nK=sk\n#K=old\nKK=other",
+            "K=sk\nNOTE=\"first\nK=quoted\nlast\"",
+        ] {
+            assert_eq!(outcome(text), Ok(Some("sk".into())), "{text:?}");
+        }
+        assert_eq!(outcome("K=\nB=2"), Ok(Some(String::new())));
+        assert_eq!(outcome("# K=old\nB=$K\nMY_K=1"), Ok(None));
+    }
+
+    #[test]
+    fn other_forms_name_their_cause() {
+        for (text, cause) in [
+            ("A=1\nK=$A", "line 2 that programs read in different ways"),
+            ("K=sk#work", "different ways"),
+            ("K=`sk`", "different ways"),
+            ("K=\"sk\";", "different ways"),
+            ("K= \nB=2", "different ways"),
+            ("\u{feff}K=sk", "byte order mark"),
+            ("A= \nK=sk", "line 2, where dsh does not see it"),
+            ("K: sk", "line 1, where dsh does not see it"),
+        ] {
+            assert!(outcome(text).is_err_and(|message| message.contains(cause)), "{text:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_message_quotes_the_file(before in "[K=#'\" \n$é]{0,8}", after in "[K=#'\" \n$é]{0,8}") {
+            let message = outcome(&format!("{before}K=sk-secret{after}")).err().unwrap_or_default();
+            prop_assert!(!message.contains("secret"));
+        }
+    }
+}
