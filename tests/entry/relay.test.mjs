@@ -3,7 +3,8 @@ import { renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { NEEDS_SHEBANG, stage } from "./stage.mjs";
+import { Ajv2020 } from "ajv/dist/2020.js";
+import { NEEDS_SHEBANG, ROOT, readJson, stage } from "./stage.mjs";
 
 const OPTIONS = { ...NEEDS_SHEBANG, timeout: 120_000 };
 const launch = (env = {}) => ({ command: "/bin/my dsh", args: ["--profile", "acp"], env });
@@ -19,6 +20,15 @@ const outline = (event) =>
     .concat(event.result?.type, event.item?.status)
     .filter(Boolean)
     .join(" ");
+
+const contract = new Ajv2020({ discriminator: true, allowUnionTypes: true });
+contract.addSchema(readJson(ROOT, "fixtures", "paseo-contract.schema.json"), "contract");
+
+/** Outlines events that the entry made itself, which must fit Paseo's contract as the binary's do. */
+function checked(events) {
+  for (const event of events) assert.ok(contract.validate("contract#/$defs/Event", event), contract.errorsText());
+  return events.map(outline);
+}
 
 function isAlive(pid) {
   try {
@@ -137,7 +147,7 @@ describe("the pipe", OPTIONS, () => {
     await connection.send({ type: "catalog", requestId: "b", cwd: "x".repeat(room + 1) });
     await connection.send(prompt("s", "m", { text: "项".repeat(400_000) }));
     await assert.rejects(connection.send({ type: "session.permission", response: "x".repeat(2 ** 20) }), /1 MiB/);
-    assert.deepEqual(events.map(outline), ["request.failed b", "session.prompt_result s m failed"]);
+    assert.deepEqual(checked(events), ["request.failed b", "session.prompt_result s m failed"]);
     assert.match(events[0].error.message, /1048576 bytes \(1 MiB\)/);
     const types = (await status()).inputs.map(({ type }) => type);
     assert.deepEqual(types, ["plugin.connect", "catalog", "plugin.status"]);
@@ -157,7 +167,8 @@ describe("the pipe", OPTIONS, () => {
 describe("when the binary dies", OPTIONS, () => {
   test("everything that was open is ended, and nothing else", async (t) => {
     const { play, crash } = await connected(t);
-    const call = (callId, status) => ({ type: "timeline.item", sessionId: "root", item: { callId, status } });
+    const card = { type: "tool_call", id: "card", name: "bash", detail: { type: "shell", command: "ls" }, error: null };
+    const call = (callId, status) => ({ type: "timeline.item", sessionId: "root", item: { ...card, callId, status } });
     const ask = (id) => ({ type: "session.permission", sessionId: "root", request: { id } });
     await play(
       { type: "session.open", requestId: "open", sessionId: "root" },
@@ -191,7 +202,7 @@ describe("when the binary dies", OPTIONS, () => {
     });
 
     const events = await crash();
-    assert.deepEqual(events.map(outline), [
+    assert.deepEqual(checked(events), [
       "session.runtime_failed grandchild",
       "session.runtime_failed child",
       "session.permission_resolved root waiting",
@@ -216,7 +227,7 @@ describe("when the binary dies", OPTIONS, () => {
     await connection.send({ type: "session.permission", sessionId: "s", permissionId: "p" });
     await connection.send({ type: "session.interrupt", sessionId: "s", requestId: "stop" });
     await connection.send({ type: "session.close", sessionId: "s", requestId: "close" });
-    assert.deepEqual(events.splice(0).map(outline), [
+    assert.deepEqual(checked(events.splice(0)), [
       "session.prompt_result s m failed",
       "request.failed mode",
       "session.permission_resolved s p",

@@ -5,6 +5,7 @@ mod package;
 mod platform;
 mod shell;
 mod test;
+mod test_install;
 
 use clap::Parser;
 
@@ -14,6 +15,8 @@ use clap::Parser;
 enum Task {
     /// Check format, lints and types, and run the tests on the oldest and newest supported dsh
     Test,
+    /// Install the plugin from the npm package and from git as Paseo does, then update it and roll it back
+    TestInstall,
     /// Build the npm package, with a binary for this platform, into target/package-npm
     Package(package::Options),
     /// Check the licences of the crates in the binary
@@ -23,6 +26,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test => test::run(),
+        Task::TestInstall => test_install::run(),
         Task::Package(options) => package::run(&options).map(drop),
         Task::Licences => licences::check(),
     }

@@ -8,7 +8,7 @@ use crate::shell;
 pub fn run() -> Result<()> {
     let sh = shell::at_root()?;
     let npm = shell::npm()?;
-    cmd!(sh, "{npm} ci").run()?;
+    testkit::tools::install();
 
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "{npm} exec --no -- biome check --error-on-warnings").run()?;
