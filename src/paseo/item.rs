@@ -2,7 +2,6 @@
 
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
-use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use super::Id;
@@ -128,7 +127,6 @@ pub enum ToolDetail {
     SubAgent { sub_agent_type: Option<String>, description: Option<String>, log: String },
     PlainText { label: Option<String>, text: Option<String>, icon: Option<Icon> },
     Plan { text: String },
-    Unknown { input: Value, output: Value },
 }
 
 #[skip_serializing_none]
@@ -164,8 +162,6 @@ pub struct WebResult {
 pub enum Icon {
     Wrench,
     SquareTerminal,
-    Eye,
-    Bot,
     Sparkles,
     Brain,
 }
