@@ -4,9 +4,9 @@ pub use imp::*;
 
 #[cfg(unix)]
 mod imp {
-    use std::fs::{DirBuilder, Metadata, Permissions};
+    use std::fs::{DirBuilder, Metadata, OpenOptions, Permissions};
     use std::io;
-    use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
     use std::path::Path;
 
     use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -17,6 +17,13 @@ mod imp {
 
     pub fn create_private_folder(path: &Path) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)
+    }
+
+    /// Options under which a new file is owner-only.
+    pub fn private_file() -> OpenOptions {
+        let mut options = OpenOptions::new();
+        options.mode(0o600);
+        options
     }
 
     /// Changes when a file is replaced, even by a package manager that fixes modification times.
@@ -72,7 +79,7 @@ mod imp {
 
 #[cfg(windows)]
 mod imp {
-    use std::fs::Metadata;
+    use std::fs::{Metadata, OpenOptions};
     use std::io;
     use std::os::windows::fs::MetadataExt;
     use std::os::windows::process::CommandExt;
@@ -88,6 +95,10 @@ mod imp {
     /// A folder under the user's profile inherits its owner-only access list.
     pub fn create_private_folder(path: &Path) -> io::Result<()> {
         std::fs::create_dir_all(path)
+    }
+
+    pub fn private_file() -> OpenOptions {
+        OpenOptions::new()
     }
 
     pub fn file_stamp(file: &Metadata) -> String {

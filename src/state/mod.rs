@@ -3,6 +3,7 @@
 mod cache;
 mod record;
 mod scratch;
+mod snapshots;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use sha2::{Digest, Sha256};
 pub use self::cache::Cache;
 pub use self::record::Record;
 pub use self::scratch::Scratch;
+pub use self::snapshots::{Journal, Restored, SnapshotError};
 use crate::platform;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,0 +1,53 @@
+//! Why files were not restored.
+
+use std::path::PathBuf;
+
+use super::store::{KEEP_DAYS, TOTAL_MIB};
+use crate::state::StateError;
+
+const NAMED_FILES: usize = 5;
+const REMEDY: &str = "Rewind the conversation only, or to a later message.";
+
+#[derive(Debug, thiserror::Error)]
+pub enum SnapshotError {
+    #[error(
+        "Nothing was rewound, because you, another program or a shell command changed {} after the agent did. {REMEDY}",
+        names(.0)
+    )]
+    Changed(Vec<PathBuf>),
+    #[error(
+        "Nothing was rewound, because there are no file snapshots from that message on. They are kept for {KEEP_DAYS} \
+         days, and only for messages sent through this plugin. {REMEDY}"
+    )]
+    NoMark,
+    #[error("Nothing was rewound, because not every write since that message is on record: {0}. {REMEDY}")]
+    Gap(String),
+    #[error("Nothing was rewound, because no snapshot of {} could be taken: {reason}. {REMEDY}", path.display())]
+    NotTaken { path: PathBuf, reason: String },
+    #[error(
+        "Nothing was rewound, because the snapshot of {} is gone or damaged. Snapshots are kept for {KEEP_DAYS} days \
+         and up to {TOTAL_MIB} MiB in all. {REMEDY}",
+        .0.display()
+    )]
+    Missing(PathBuf),
+    #[error(
+        "Nothing was rewound, because the agent was interrupted while writing {}, so its change cannot be told from \
+         yours. {REMEDY}",
+        .0.display()
+    )]
+    Interrupted(PathBuf),
+    #[error("Nothing was rewound. {0}")]
+    Io(#[from] StateError),
+    #[error(
+        "The rewind failed, and not every file could be put back as it was. {0} The next rewind or start tries again."
+    )]
+    HalfDone(StateError),
+}
+
+fn names(paths: &[PathBuf]) -> String {
+    let named: Vec<_> = paths.iter().take(NAMED_FILES).map(|path| path.display().to_string()).collect();
+    match paths.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
