@@ -6,7 +6,7 @@ use serde_json::json;
 use testkit::script::say;
 use testkit::{Dsh, Machine};
 
-use crate::support::{assert_mentions, check};
+use crate::support::{NOTHING, SLEEP, assert_mentions, check};
 
 on_both_versions!(status_names_the_version_or_the_cause, a_command_override_works_with_or_without_a_profile);
 
@@ -46,14 +46,14 @@ fn a_command_override_works_with_or_without_a_profile(machine: &Machine) {
         let agent = paseo.open(json!({}));
         agent.run(say("hello"));
         assert_eq!(agent.said(), ["hello"]);
-        assert_eq!(agent.view().notices(), [""; 0]);
+        assert_eq!(agent.view().notices(), NOTHING);
     }
 }
 
 #[test]
 fn a_hanging_dsh_is_unavailable_and_is_not_left_running() {
     check(Dsh::Newest, |machine| {
-        machine.wrap_dsh("sleep 4321");
+        machine.wrap_dsh(SLEEP);
         assert_mentions(machine.start_paseo().status().unwrap_err().0, &["--version"]);
     });
 }

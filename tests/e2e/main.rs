@@ -17,5 +17,22 @@ macro_rules! on_both_versions {
     };
 }
 
+mod asks;
 mod availability;
+mod catalog;
+mod children;
+mod cli;
+mod content;
+mod crashes;
+mod model_faults;
+mod overlays;
+mod plain;
+mod presets;
+mod rewind;
+mod sessions;
+mod setup_faults;
+mod subagents;
 mod support;
+mod timeline;
+mod turns;
+mod wire;

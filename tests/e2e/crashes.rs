@@ -1,0 +1,115 @@
+//! Whichever process dies, and whenever: no orphan stays and no finished answer is lost.
+
+use std::fs;
+
+use serde_json::json;
+use testkit::script::{background, bash, say, stall, write_outside};
+use testkit::{Machine, Prompt, Signal, until};
+
+use crate::support::{FULL, SLEEP, assert_mentions, assert_model_saw, park_quickly, wait_until_parked};
+
+on_both_versions!(
+    dsh_is_killed_and_the_next_prompt_resumes,
+    the_binary_is_killed_and_the_agent_reopens,
+    a_reload_or_a_dead_daemon_leaves_no_orphan,
+    stop_and_a_crash_while_dsh_is_starting,
+);
+
+fn kill_dsh(machine: &Machine) {
+    machine.dsh_processes().iter().for_each(|dsh| dsh.signal(Signal::Kill));
+}
+
+fn dsh_is_killed_and_the_next_prompt_resumes(machine: &Machine) {
+    let paseo = machine.start_paseo();
+    let agent = paseo.open(json!({"mode": FULL}));
+    // dsh writes its log a moment after a turn, which must not be a moment after the user sees it end.
+    agent.run(say("Finished: MANGO"));
+    kill_dsh(machine);
+    wait_until_parked(machine);
+    let stored = agent.close();
+
+    let agent = paseo.reopen(&stored, json!({"mode": FULL}));
+    assert_eq!(agent.said(), ["Finished: MANGO"]);
+    let turn = agent.begin([background("sleep 1234"), bash(SLEEP)]);
+    until("both commands", || machine.is_running(SLEEP) && machine.is_running("sleep 1234"));
+    // The pipe is ordered, so once dsh has answered this it has also reported its commands.
+    agent.configure(json!({"mode": "workspace-write"}));
+    kill_dsh(machine);
+    let end = agent.end_of(&turn);
+    assert_eq!(end.state, "failed");
+    assert_mentions(end.error, &["dsh"]);
+    until("the orphans to die", || !machine.is_running(SLEEP) && !machine.is_running("sleep 1234"));
+
+    let turn = agent.begin(write_outside(&machine.home.join("x"), "why not"));
+    agent.ask();
+    kill_dsh(machine);
+    assert_eq!(agent.end_of(&turn).state, "failed");
+
+    agent.run(say("back"));
+    assert_model_saw(machine, &["Finished: MANGO"], &[]);
+    assert!(agent.view().latest("session.runtime_failed").is_null());
+}
+
+fn the_binary_is_killed_and_the_agent_reopens(machine: &Machine) {
+    let paseo = machine.start_paseo();
+    let agent = paseo.open(json!({"mode": FULL}));
+    agent.run(Prompt::new("PLUM", say("first")));
+    agent.begin(bash(SLEEP));
+    until("the command", || machine.is_running(SLEEP));
+    machine.binary_process().signal(Signal::Kill);
+    agent.wait("the session to fail", |view| !view.latest("session.runtime_failed").is_null());
+
+    let again = paseo.reopen(&agent.close(), json!({"mode": FULL}));
+    again.run(say("back"));
+    assert_eq!(again.said(), ["first", "back"]);
+    assert_model_saw(machine, &["PLUM"], &[]);
+    assert!(!machine.is_running(SLEEP));
+}
+
+fn a_reload_or_a_dead_daemon_leaves_no_orphan(machine: &Machine) {
+    let paseo = machine.start_paseo();
+    let agent = paseo.open(json!({"mode": FULL}));
+    agent.begin([background(SLEEP), say("Half an").and(stall())]);
+    agent.wait("the first words", |view| !view.texts("assistant_message").is_empty());
+    paseo.stop();
+
+    // Paseo starts the new plugin at once, while the old dsh may still hold the session.
+    let paseo = machine.start_paseo();
+    let agent = paseo.reopen(&agent.persistence(), json!({"mode": FULL}));
+    assert_eq!(agent.said(), ["Half an"]);
+    agent.begin(bash("trap '' TERM; sleep 1234; true"));
+    until("the command", || machine.is_running("sleep 1234"));
+    paseo.kill();
+    machine.wait_until_quiet();
+}
+
+fn stop_and_a_crash_while_dsh_is_starting(machine: &Machine) {
+    machine.wrap_dsh(
+        r#"case "$*" in *--version*) ;; *)
+            while [ -e "$ROOT/slow" ]; do sleep 0.05; done
+            if rm "$ROOT/crash" 2>/dev/null; then kill -KILL $$; fi
+        esac"#,
+    );
+    park_quickly(machine);
+    machine.write(machine.path("crash"), "");
+    let paseo = machine.start_paseo();
+    let agent = paseo.open(json!({}));
+    agent.run(say("first"));
+    assert_eq!(agent.view().warnings().len(), 0, "one crash at boot is retried, and is not the companion's fault");
+
+    wait_until_parked(machine);
+    let slow = machine.write(machine.path("slow"), "");
+    let turn = agent.begin(Prompt::new("MANGO", say("never")));
+    agent.stop();
+    assert_eq!(agent.end_of(&turn).state, "canceled");
+    let turn = agent.begin(say("next"));
+    fs::remove_file(&slow).unwrap();
+    agent.finish(&turn);
+    assert_eq!(agent.said(), ["first", "next"]);
+    assert_model_saw(machine, &[], &["MANGO"]);
+
+    // The daemon goes away while a boot hangs.
+    wait_until_parked(machine);
+    machine.write(slow, "");
+    agent.begin(say("never"));
+}
