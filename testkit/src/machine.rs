@@ -59,7 +59,7 @@ impl Machine {
     }
 
     /// A machine without the plugin, whose tools the caller has installed.
-    pub(crate) fn bare(dsh: Dsh) -> Machine {
+    pub fn bare(dsh: Dsh) -> Machine {
         let root = files::scratch("machine-");
         let [home, project, bin] = ["home", "my project 项目", "bin"].map(|name| root.path().join(name));
         let dsh_home = home.join(".dsh");

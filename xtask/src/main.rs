@@ -3,6 +3,7 @@
 mod licences;
 mod package;
 mod platform;
+mod record;
 mod shell;
 mod test;
 mod test_install;
@@ -21,6 +22,8 @@ enum Task {
     Package(package::Options),
     /// Check the licences of the crates in the binary
     Licences,
+    /// Record the results of dsh's tools into fixtures/tools, from the oldest and newest supported dsh
+    Record,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -29,5 +32,6 @@ fn main() -> anyhow::Result<()> {
         Task::TestInstall => test_install::run(),
         Task::Package(options) => package::run(&options).map(drop),
         Task::Licences => licences::check(),
+        Task::Record => record::run(),
     }
 }

@@ -7,6 +7,8 @@ mod agents;
 mod cut;
 mod files;
 mod other;
+#[cfg(test)]
+mod recorded;
 mod search;
 mod shell;
 #[cfg(test)]
@@ -19,6 +21,7 @@ use crate::dsh::{ToolCall, ToolResult};
 use crate::paseo::{ToolDetail, ToolStatus};
 
 const SUMMARY_CHARS: usize = 100;
+const ESCALATION_HINT: &str = "[sandbox: escalation available";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Stage<'a> {
@@ -65,21 +68,29 @@ pub fn status(result: &ToolResult) -> ToolStatus {
     match result.text.strip_prefix("Error: ").unwrap_or(&result.text).trim() {
         "" => ToolStatus::Failed("The tool failed and gave no reason.".into()),
         error if is_cancellation(error) => ToolStatus::Canceled,
-        error => ToolStatus::Failed(cap(error)),
+        error => ToolStatus::Failed(cap(without_escalation_hint(error))),
     }
+}
+
+/// The last line of a sandbox denial tells the model how to ask for more.
+fn without_escalation_hint(error: &str) -> &str {
+    error.rsplit_once('\n').filter(|(_, last)| last.starts_with(ESCALATION_HINT)).map_or(error, |(denial, _)| denial)
 }
 
 /// Plain ACP has no error codes, so dsh's wording is all there is to go by. A tool's own error may well hold the word
 /// "aborted", hence whole phrases.
 fn is_cancellation(error: &str) -> bool {
-    const OPENINGS: [&str; 4] = [
+    const OPENINGS: [&str; 5] = [
         "tool call aborted",
         "The tool call was interrupted ",
         "ask_user_question was aborted ",
         "workflow run was cancelled",
+        "The user dismissed the ",
     ];
     OPENINGS.iter().any(|opening| error.starts_with(opening))
         || matches!(error.strip_suffix(" aborted"), Some("read" | "write" | "edit" | "resolve" | "stat"))
+        // The persistent shell of dsh 0.1.5 throws the reason for a stop, which is an object.
+        || error == "[object Object]"
         || (error.starts_with("approval for ") && error.ends_with(" was cancelled"))
 }
 

@@ -1,6 +1,6 @@
 //! Commands and background jobs. dsh reports how a command ended in marker lines after its output.
 
-use super::{Call, Stage, between, cap, cut, other};
+use super::{Call, ESCALATION_HINT, Stage, between, cap, cut, other};
 use crate::paseo::{Icon, ToolDetail};
 
 pub fn command(call: Call) -> Option<ToolDetail> {
@@ -82,7 +82,7 @@ impl<'a> Ending<'a> {
         if self.take("[shell exited", "]").is_none() && code.is_none() && self.notes.len() == noted {
             self.exit_code = Some(0);
         }
-        self.take("[sandbox: escalation available", "]");
+        self.take(ESCALATION_HINT, "]");
         if let Some(mode) = self.take("[sandbox: file access denied under ", " mode]") {
             self.notes.push(format!("The sandbox denied access to a file, as the mode is {mode}."));
         }
@@ -99,6 +99,12 @@ impl<'a> Ending<'a> {
         let files = if files.is_empty() { Vec::from_iter(spill) } else { files };
         if !files.is_empty() {
             self.notes.push(format!("dsh cut this output. All of it is in {}", files.join(" and ")));
+        }
+        if let Some((kept, _advice)) =
+            self.stdout.strip_suffix("</NOTE>").and_then(|text| text.rsplit_once("<response clipped>"))
+        {
+            self.stdout = kept;
+            self.notes.push("dsh cut this output.".into());
         }
         if self.stdout == "(no output)" {
             self.stdout = "";
