@@ -1,0 +1,80 @@
+// The process itself: its folder and environment, its warmth, and the commands it starts.
+import { subscribe } from "node:diagnostics_channel";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { load } from "./services.mjs";
+
+/** @import { Companion, Context, Methods, Untyped } from "./types.d.ts" */
+
+/**
+ * @param {Companion} companion
+ * @returns {Methods}
+ */
+export function processMethods({ ctx, channel }) {
+  // Each command leads a process group of its own, which nobody could find if dsh were killed.
+  subscribe("child_process", (/** @type {Untyped} */ { process: child }) => {
+    child.once("spawn", () => channel.notify("process", { pid: child.pid, running: true }));
+    child.once("exit", () => channel.notify("process", { pid: child.pid, running: false }));
+  });
+
+  return {
+    /**
+     * Makes this process what one booted in `cwd` with `env` would be. A project `.env` that would have stopped that
+     * boot is left out, and its error is the answer.
+     * @param {{ cwd: string, env: Record<string, string>, envHome: string }} params
+     */
+    async adopt({ cwd, env, envHome }) {
+      const { loadLayeredEnv } = await load(ctx, "dsh-app-boot");
+      const launched = ctx.get("launchEnvironment");
+      const emptyFolder = process.cwd();
+      process.chdir(cwd);
+      // dsh has rewritten the proxy variables, and a spare is only adopted when they are the same.
+      const isOurs = (/** @type {string} */ name) => !/^(https?|all|no)_proxy$/i.test(name);
+      for (const name of Object.keys(process.env).filter(isOurs)) if (launched.get(name)) delete process.env[name];
+      for (const name of Object.keys(env).filter(isOurs)) process.env[name] = env[name];
+      // An isolated home has no `.env` of its own, as that would be a copy of the user's keys.
+      process.env.DSH_HOME = envHome;
+      try {
+        Object.assign(launched, loadLayeredEnv("dsh", cwd));
+        return null;
+      } catch (/** @type {Untyped} */ error) {
+        Object.assign(launched, loadLayeredEnv("dsh", emptyFolder));
+        return error.message;
+      } finally {
+        process.env.DSH_HOME = env.DSH_HOME;
+      }
+    },
+
+    /** @param {{ step: keyof typeof WARMING }} params */
+    warm: ({ step }) => WARMING[step](ctx),
+  };
+}
+
+/**
+ * Work that would otherwise land in the first turn. None of it stores anything or leaves this machine.
+ * @satisfies {Record<string, (ctx: Context) => Promise<void>>}
+ */
+const WARMING = {
+  async lock(ctx) {
+    const { tryLockExclusive } = await load(ctx, "node-addon-system/flock");
+    await tryLockExclusive(-1).catch(() => {});
+  },
+
+  async http() {
+    const server = createServer((_request, response) => response.setHeader("connection", "close").end("{}"));
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    try {
+      const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
+      await (await fetch(`http://127.0.0.1:${port}/`, { method: "POST", body: "{}" })).json();
+    } finally {
+      server.close();
+    }
+  },
+
+  async heap() {
+    setFlagsFromString("--expose-gc");
+    runInNewContext("gc")();
+  },
+};

@@ -1,0 +1,56 @@
+// Safe access to dsh from inside it.
+
+/** @import { Agent, Companion, Context, Untyped } from "./types.d.ts" */
+
+/** @param {unknown} error */
+export function warn(error) {
+  process.stderr.write(`paseo-companion: ${error instanceof Error ? error.stack : error}\n`);
+}
+
+/**
+ * A package of dsh's. A bare import would look beside this file.
+ * @param {Context} ctx
+ * @param {string} name
+ * @returns {Promise<Untyped>}
+ */
+export function load(ctx, name) {
+  return ctx.get("loader").import(`@deepseek-ai/${name}`);
+}
+
+/**
+ * A service as `agent` sees it: a preset brings its own.
+ * @param {Context} ctx
+ * @param {Agent} agent
+ * @param {string} name
+ * @returns {Untyped}
+ */
+export function serviceFor(ctx, agent, name) {
+  return ctx.get("agentPresets")?.serviceFor(agent, name) ?? ctx.get(name);
+}
+
+/**
+ * @param {Companion} companion
+ * @returns {Agent}
+ */
+export function rootOf({ root }) {
+  if (!root) throw new Error("no session is attached");
+  return root;
+}
+
+/**
+ * Reads a session's log without taking its lock.
+ * @template T
+ * @param {Context} ctx
+ * @param {string} sessionId
+ * @param {(log: Untyped) => T} read
+ * @param {"none" | "all"} [projectionMode]
+ * @returns {Promise<T>}
+ */
+export async function withLog(ctx, sessionId, read, projectionMode = "none") {
+  const log = await ctx.get("sessionQuery").observeSession(sessionId, { projectionMode });
+  try {
+    return read(log);
+  } finally {
+    log[Symbol.dispose]();
+  }
+}
