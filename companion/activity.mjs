@@ -7,8 +7,8 @@ import { warn } from "./services.mjs";
 const GOAL_POLL_MS = 250;
 
 export class Activity {
-  /** The slash commands that are running. @type {Set<AbortController>} */
-  commands = new Set();
+  /** The slash commands that are running. @type {Map<AbortController, Promise<unknown>>} */
+  commands = new Map();
   /**
    * Counted from start to end: an ending subagent is gone from dsh's lists before its notice wakes the parent.
    * @type {Set<string>}

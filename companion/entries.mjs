@@ -45,7 +45,7 @@ export function translator(imageFolder) {
       case "compaction/summary":
         return spent(data, data.usage);
       case "compaction/end":
-        return [{ compactionEnded: { manual: "sourceCommandId" in data, error: data.error } }];
+        return [{ compactionEnded: { error: data.error } }];
       case "goal/change": {
         const { objective, maxGoalRounds: maxRounds, blockedReason } = data.goal ?? {};
         const goal = data.goal && { objective, maxRounds, blocker: blockedReason?.message };

@@ -15,6 +15,7 @@ import { historyMethods } from "./history.mjs";
 import { idleMethods } from "./idle.mjs";
 import { listMethods } from "./list.mjs";
 import { relayEntries } from "./live.mjs";
+import { mcpMethods } from "./mcp.mjs";
 import { modeMethods } from "./mode.mjs";
 import { processMethods } from "./process.mjs";
 import { warn } from "./services.mjs";
@@ -52,6 +53,7 @@ function install(ctx) {
     ...catalogMethods(companion),
     ...turnMethods(companion, activity),
     ...modeMethods(companion),
+    ...mcpMethods(companion),
     ...fileMethods(companion),
     ...idleMethods(companion),
     ...historyMethods(companion),

@@ -33,14 +33,11 @@ export function turnMethods(companion, activity) {
       const fail = (text) => channel.log({ time: Date.now(), entry: { commandDone: { failed: true, text } } });
       /** @type {Promise<unknown>} */
       const execution = ctx.get("commands").execute(rootOf(companion), line, [], running.signal);
-      activity.commands.add(running);
-      execution
+      const ended = execution
         .then((done) => done ?? fail("dsh has no such command."), warn)
-        .then(() => {
-          activity.commands.delete(running);
-          return activity.report();
-        })
-        .catch(warn);
+        .then(() => activity.commands.delete(running));
+      activity.commands.set(running, ended);
+      ended.then(() => activity.report()).catch(warn);
       await activity.report();
     },
 
@@ -50,7 +47,7 @@ export function turnMethods(companion, activity) {
       const cancel = () => root.cancel({ kind: "user" });
       const goal = ctx.get("goals")?.get(root);
       if (goal?.phase === "active") ctx.get("goals").pause(root, { id: goal.id, revision: goal.revision });
-      for (const command of activity.commands) command.abort();
+      for (const command of activity.commands.keys()) command.abort();
       // Each subagent that ends wakes the root, and those turns must not reach the model.
       const allowSteps = root.ctx.on("agent/pre-step", () => {
         cancel();
@@ -60,7 +57,7 @@ export function turnMethods(companion, activity) {
         cancel();
         await endSubagents(companion, root);
         cancel();
-        await root.whenIdle();
+        await Promise.all([root.whenIdle(), ...activity.commands.values()]);
       } finally {
         allowSteps();
       }

@@ -4,10 +4,13 @@
 #![deny(clippy::print_stdout)]
 
 pub mod balance;
+pub mod cli;
 pub mod dsh;
 pub mod lines;
 pub mod manifest;
 pub mod paseo;
 pub mod platform;
+pub mod provider;
+pub mod session;
 pub mod state;
 pub mod timeline;

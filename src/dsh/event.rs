@@ -82,7 +82,6 @@ pub enum Entry {
         manual: bool,
     },
     CompactionEnded {
-        manual: bool,
         error: Option<String>,
     },
     Goal {

@@ -1,16 +1,43 @@
 //! Everything that knows dsh: finding it, running it and talking to it. Nothing here knows Paseo's types.
 
+mod agent;
+mod boot;
+mod catalog;
+mod child;
+mod children;
+mod companion;
 pub mod credentials;
 mod dotenv;
 mod env;
 mod event;
+mod fault;
 pub mod gateway;
+mod home;
 pub mod http;
+mod inbox;
 mod installation;
+mod link;
 mod mask;
+mod mcp;
+mod mode;
+mod overlay;
+mod plain;
+mod questions;
+mod recipe;
 mod user_file;
 
+pub use self::agent::{Agent, McpTool, Message, PRESET_RUN_LIMIT, ReadFiles, Resume, Settings, Spec, Started};
+pub use self::catalog::*;
+pub use self::children::Children;
 pub use self::env::Env;
 pub use self::event::*;
+pub use self::fault::Fault;
+pub use self::gateway::{Gateway, GatewayError};
+pub use self::home::new_isolated_home;
 pub use self::installation::{Dsh, Launch, Unavailable};
 pub use self::mask::{excerpt, mask};
+pub use self::mcp::{McpServer, Transport};
+pub use self::mode::{Mode, UnknownMode};
+pub use self::overlay::{Overlay, Tools};
+pub use self::questions::{Header, History, Stored, Summary};
+pub use self::recipe::Recipe;

@@ -5,14 +5,12 @@ use serde_with::skip_serializing_none;
 
 use super::Id;
 
-#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Catalog {
     pub models: Vec<Model>,
     pub modes: Vec<Mode>,
-    pub default_model: Option<String>,
-    pub default_mode: Option<String>,
+    pub default_model: String, pub default_mode: String,
 }
 
 #[skip_serializing_none]

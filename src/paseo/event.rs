@@ -138,7 +138,7 @@ pub struct Usage {
     pub cached_input_tokens: u64,
     pub output_tokens: u64,
     pub context_window_max_tokens: Option<u64>,
-    pub context_window_used_tokens: Option<u64>,
+    pub context_window_used_tokens: u64,
 }
 
 #[skip_serializing_none]

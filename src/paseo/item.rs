@@ -49,7 +49,6 @@ pub enum Row {
     Compaction {
         status: CompactionStatus,
         trigger: CompactionTrigger,
-        pre_tokens: Option<u64>,
     },
 }
 

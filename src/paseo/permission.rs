@@ -98,6 +98,16 @@ pub struct PermissionResponse {
     pub interrupt: bool,
 }
 
+impl PermissionResponse {
+    /// The id of a plan review's third answer, beside approving it and asking for another.
+    pub const DISMISS: &str = "dismiss";
+
+    /// A refusal that does not ask for another try.
+    pub fn dismissal() -> Self {
+        Self { selected_action_id: Some(Self::DISMISS.to_owned()), ..Behavior::Deny.into() }
+    }
+}
+
 impl From<Behavior> for PermissionResponse {
     fn from(behavior: Behavior) -> Self {
         Self { behavior, selected_action_id: None, updated_input: Map::new(), message: None, interrupt: false }

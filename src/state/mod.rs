@@ -17,6 +17,10 @@ pub use self::scratch::Scratch;
 pub use self::snapshots::{Journal, Restored, SnapshotError};
 use crate::platform;
 
+/// Copies of the images that tools returned, for Paseo to show. A replay makes them again.
+pub const IMAGE_FOLDER: &str = "images";
+const IMAGE_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
+
 #[derive(Debug, thiserror::Error)]
 #[error(
     "Cannot use {}: {source}. Check that the disk has space and that you may write there.",
@@ -56,8 +60,15 @@ impl State {
         Ok(path)
     }
 
+    /// Removes what killed processes left, and what is past its limits.
+ pub fn tidy(&self) {
+        self.sweep_scratch();
+        self.prune_snapshots();
+        self.prune(IMAGE_FOLDER, IMAGE_AGE);
+    }
+
     /// Removes the files of a folder that nobody has written for `age`.
-    pub fn prune(&self, relative: &str, age: Duration) {
+    fn prune(&self, relative: &str, age: Duration) {
         for entry in self.path(relative).read_dir().into_iter().flatten().flatten() {
             if is_older(&entry.path(), age) {
                 std::fs::remove_file(entry.path()).ok();

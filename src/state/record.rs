@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{State, StateError, digest};
+use super::{Journal, State, StateError, digest};
 
 const FORMAT: u32 = 1;
 
@@ -60,6 +60,11 @@ impl State {
             latest = next;
         }
         latest
+    }
+
+    /// The snapshots that `session` shares with the sessions it was rewound from.
+    pub fn journal_of(&self, session: &str) -> Journal {
+        self.journal(self.record(session).origin.as_deref().unwrap_or(session))
     }
 
     fn record_path(&self, session: &str) -> PathBuf {

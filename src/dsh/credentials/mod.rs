@@ -83,6 +83,15 @@ pub async fn advice(dsh: &Dsh, project: Option<&Path>) -> String {
     resolve(dsh, project).await.map_or_else(|untold| untold.to_string(), |credentials| credentials.advice())
 }
 
+/// Every API key within an agent's reach that can be told without asking dsh, in use or not.
+pub(super) fn known_keys(dsh: &Dsh, project: &Path) -> Vec<String> {
+    let inherited = dsh.env.iter().filter(|(name, _)| name.ends_with("API_KEY")).map(|(_, key)| key.to_owned());
+    let stored = Store::read(&dsh.home().join(STORE_FILE), false).ok().and_then(|store| store.get(DEFAULT_VARIABLE));
+    let files = [project, dsh.home()].map(|folder| Dotenv::read(folder).ok()?.get(DEFAULT_VARIABLE).ok()?);
+    let keys = inherited.chain(stored.map(|(key, _)| key)).chain(files.into_iter().flatten());
+    keys.map(|key| key.trim().to_owned()).collect()
+}
+
 /// Why dsh would refuse the `.credentials.yaml` in its home, and the remedy.
 pub fn file_problem(dsh: &Dsh) -> Option<String> {
     Store::read(&dsh.home().join(STORE_FILE), dsh.is_0_1()).err().map(|problem| problem.to_string())

@@ -1,0 +1,162 @@
+//! Brings a child from nothing to where it can take a session.
+
+use std::path::Path;
+
+use semver::Version;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::child::Child;
+use super::overlay::text;
+use super::recipe::Files;
+use super::{Children, Dsh, Fault, Gateway, Mode, Recipe, Tools, companion, credentials};
+use crate::state::{self, StateError};
+
+/// A small young generation saves a quarter of dsh's memory at no cost in time.
+const NODE_FLAGS: &str = "--max-semi-space-size=4";
+
+/// A child that has the companion and no session yet.
+pub(super) struct Booted {
+    pub child: Child,
+    /// With the version that the child itself reported.
+    pub recipe: Recipe,
+    pub files: Files,
+    /// What is wrong with the set-up, though dsh runs.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Hello {
+    version: Option<Version>,
+    missing: Vec<String>,
+}
+
+impl Children {
+    /// Boots in an empty folder, where no project's `.env` can stop it.
+    #[tracing::instrument(name = "boot", skip_all, fields(tools = ?recipe.overlay.tools))]
+    pub(super) async fn boot(&self, recipe: &Recipe) -> Result<Booted, Fault> {
+        let Recipe { dsh, overlay } = recipe;
+        if let Some(mode) = dsh.env.get("DSH_PERMISSION_MODE").filter(|&id| !id.parse().is_ok_and(|mode: Mode| mode != Mode::Plan)) {
+            return Err(Fault::PermissionVariable(mode.to_owned()));
+        }
+        let files = recipe.files();
+        let scratch = std::sync::Arc::new(self.state.scratch()?);
+        let [empty, patch, preset_copy] = ["empty", "overlay.json", "presets"].map(|name| scratch.path().join(name));
+        std::fs::create_dir(&empty).map_err(StateError::at(&empty))?;
+        let rows = overlay.rows(dsh, &companion::install(&self.state)?, &preset_copy);
+        state::write(&patch, rows.to_string().as_bytes())?;
+        // Adoption takes both variables away again, before any command of the user's can inherit them.
+        let command = || {
+            let mut command = dsh.command();
+            let flags = format!("{NODE_FLAGS} {}", dsh.env.get("NODE_OPTIONS").unwrap_or_default());
+            command.arg("--patch").arg(&patch).current_dir(&empty).env("NODE_OPTIONS", flags);
+            command.env("NODE_COMPILE_CACHE", self.state.path("cache").join("node"));
+            command
+        };
+        let hello = json!({
+            "askTool": overlay.tools == Tools::Profile,
+            "presets": overlay.tools == Tools::Presets,
+            "presetCopy": text(&preset_copy),
+            "imageFolder": text(&self.state.path(state::IMAGE_FOLDER)),
+        });
+        let folders = (scratch, overlay.store.clone());
+        let (started, gateway) = tokio::join!(self.start(recipe, command, folders, Some(hello)), gateway_route(dsh));
+        let (child, hello) = started?;
+
+        let Hello { version, missing } = serde_json::from_value(hello).map_err(|_| Fault::Undecodable { method: "_dsh/hello".into() })?;
+        let stderr = child.take_stderr();
+        if !missing.is_empty() {
+            let cause = format!("it lacks the services {}.\n{}", missing.join(", "), child.link.inbox.excerpt(&stderr));
+            return Err(Fault::Boot { cause });
+        }
+        let mut recipe = recipe.clone();
+        if let Some(version) = version.filter(|version| *version != dsh.version) {
+            dsh.forget_version(&self.state);
+            recipe.dsh.version = version;
+        }
+        let mut warnings = Vec::from_iter(inactive_rows(&stderr).map(|rows| {
+            credentials::file_problem(dsh).unwrap_or_else(|| format!("Part of dsh did not start.\n{}", child.link.inbox.excerpt(&rows)))
+        }));
+        match gateway {
+            Ok(Some(route)) => child.link.companion::<Value>("gateway", route).await.map(drop)?,
+            Ok(None) => {}
+            Err(fault) => warnings.push(fault.to_string()),
+        }
+        Ok(Booted { child, files: files.with_those_created(recipe.files()), recipe, warnings })
+    }
+
+    /// Stock dsh takes its folder, its environment and a new session's mode at boot.
+    #[tracing::instrument(name = "boot", skip_all, fields(plain = true))]
+    pub(super) async fn boot_plain(&self, recipe: &Recipe, cwd: Option<&Path>, mode: Option<Mode>) -> Result<Child, Fault> {
+        let empty = self.state.folder("empty")?;
+        let command = || {
+            let mut command = recipe.dsh.command();
+            command.current_dir(cwd.unwrap_or(&empty)).envs(mode.map(|mode| ("DSH_PERMISSION_MODE", mode.id())));
+            command
+        };
+        Ok(self.start(recipe, command, (), None).await?.0)
+    }
+
+    /// Runs dsh until it has answered `initialize`, and `hello` if one is given.
+    async fn start(
+        &self,
+        recipe: &Recipe,
+        command: impl Fn() -> Command,
+        folders: impl Clone + Send + 'static,
+        hello: Option<Value>,
+    ) -> Result<(Child, Value), Fault> {
+        let dsh = &recipe.dsh;
+        // A first boot unpacks files and fills the home, and dies if another does so at the same time.
+        let has_booted = self.state.cache("booted", &format!("{:?}", (&dsh.program, dsh.env.get("HOME"))));
+        let is_first = || has_booted.get::<()>(&dsh.program_stamp()).is_none() || !recipe.profile_folder().exists();
+        let first = self.first_boot.lock().await;
+        let first = is_first().then_some(first);
+        let _core = self.cores.acquire().await;
+
+        let mut may_retry = true;
+        loop {
+            let spawned = Child::spawn(command(), dsh.env.clone(), folders.clone(), &self.tasks).await;
+            let child = spawned.map_err(|error| Fault::Boot { cause: format!("{}: {error}", dsh.program.display()) })?;
+            let fault = match greet(&child, hello.clone(), first.is_some()).await {
+                Ok(hello) => {
+                    first.inspect(|_| has_booted.put(&dsh.program_stamp(), &()));
+                    return Ok((child, hello));
+                }
+                Err(fault) => fault,
+            };
+            let Some(exit) = (if matches!(fault, Fault::Gone) { child.exit().await } else { None }) else { return Err(fault) };
+            if exit.was_killed && std::mem::take(&mut may_retry) {
+                continue;
+            }
+            // Perhaps it is no longer the dsh whose version we know.
+            dsh.forget_version(&self.state);
+            // dsh's own report of a broken credentials file may quote it.
+            let problem = credentials::file_problem(dsh).filter(|_| exit.cause.contains("credentials"));
+            return Err(problem.map_or(Fault::Boot { cause: exit.cause }, Fault::Credentials));
+        }
+    }
+}
+
+async fn greet(child: &Child, hello: Option<Value>, is_first_boot: bool) -> Result<Value, Fault> {
+    let initialized = child.link.acp::<Value>("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}}));
+    let Some(hello) = hello else { return initialized.await };
+    let (_, hello) = tokio::try_join!(initialized, child.link.companion("hello", hello))?;
+    if is_first_boot {
+        // This unpacks too.
+        child.link.companion::<Value>("warm", json!({"step": "lock"})).await.ok();
+    }
+    Ok(hello)
+}
+
+async fn gateway_route(dsh: &Dsh) -> Result<Option<Value>, Fault> {
+    let Some(gateway) = Gateway::from_env(&dsh.env)? else { return Ok(None) };
+    Ok(Some(gateway.route().await?))
+}
+
+/// What 0.2.1 says of rows that failed. A user's preset is always among them, unless the agent is on a preset.
+fn inactive_rows(stderr: &str) -> Option<String> {
+    let (_, rows) = stderr.split_once("did not activate\n")?;
+    let rows: Vec<_> = rows.lines().filter(|row| !row.contains("dsh-agent-preset") && !row.trim().is_empty()).collect();
+    (!rows.is_empty()).then(|| rows.join("\n"))
+}

@@ -1,0 +1,58 @@
+//! A dsh home of an agent's own.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::Dsh;
+use crate::platform;
+use crate::state::{State, StateError};
+
+const FOLDER: &str = "homes";
+/// Not `.credentials.yaml` or `.env`, which hold keys: the overlay refers to the user's own.
+const SETTINGS: [&str; 5] = ["settings.yaml", "cordis.patch.yml", "AGENTS.md", "skills", ".agent-presets"];
+/// Links are followed, so one that leads back up would never end.
+const DEEPEST: usize = 16;
+
+/// Where a new isolated home will be.
+pub fn new_isolated_home(state: &State) -> PathBuf {
+    state.path(FOLDER).join(uuid::Uuid::new_v4().to_string())
+}
+
+pub(super) fn is_isolated(state: &State, home: &Path) -> bool {
+    home.starts_with(state.path(FOLDER))
+}
+
+/// Gives `home` the settings that `user` has now.
+pub(super) fn copy_settings(user: &Dsh, home: &Path) -> Result<(), StateError> {
+    platform::create_private_folder(home).map_err(StateError::at(home))?;
+    let profile_patch = Path::new("profiles").join(&user.profile).join("cordis.patch.yml");
+    for name in SETTINGS.iter().map(Path::new).chain([profile_patch.as_path()]) {
+        let from = user.home().join(name);
+        copy(&from, &home.join(name), 0).map_err(StateError::at(&from))?;
+    }
+    Ok(())
+}
+
+fn copy(from: &Path, to: &Path, depth: usize) -> io::Result<()> {
+    if from.is_file() {
+        to.parent().map_or(Ok(()), platform::create_private_folder)?;
+        std::fs::copy(from, to)?;
+    } else if from.is_dir() && depth < DEEPEST {
+        for entry in from.read_dir()? {
+            let name = entry?.file_name();
+            copy(&from.join(&name), &to.join(&name), depth + 1)?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes a closed session from `home`. dsh has no call for that.
+pub(super) fn delete_session(home: &Path, id: &str) {
+    if uuid::Uuid::try_parse(id).is_err() {
+        return;
+    }
+    for project in home.join("sessions").read_dir().into_iter().flatten().flatten() {
+        std::fs::remove_dir_all(project.path().join(id)).ok();
+    }
+    std::fs::remove_file(home.join("storages/session_projcache/sessions").join(format!("{id}.json"))).ok();
+}

@@ -1,0 +1,165 @@
+//! What dsh can be asked without a session. The cache or the spare answers.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::catalog::Listing;
+use super::children::{Lease, Purpose, Spare};
+use super::overlay::text;
+use super::{Catalog, Children, Dsh, Fault, Logged, Mode, Overlay, Recipe, Selection, SlashCommand, credentials, home};
+use crate::state::{Cache, digest};
+
+/// What a stored session's log says of its present state.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stored {
+    pub title: Option<String>,
+    pub sandbox: Option<Mode>,
+    pub plan: bool,
+    pub preset: Option<String>,
+    pub model: Option<Selection>,
+    pub has_turns: bool,
+    cursor: Option<u64>,
+}
+
+/// A stored session's entries. The spare waits for as long as this is held.
+pub struct History {
+    spare: Lease,
+    cursor: Option<u64>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Header {
+    pub id: String,
+    pub cwd: PathBuf,
+    /// Milliseconds since 1970.
+    pub updated: i64,
+}
+
+/// A session's title, and its last prompt.
+#[derive(Debug, Deserialize)]
+pub struct Summary {
+    pub title: Option<String>,
+    pub texts: Vec<String>,
+    pub images: usize,
+}
+
+impl Children {
+    /// Any method of the companion's that needs no session. Stores nothing, and leaves the user's settings alone.
+    pub async fn query(self: &Arc<Self>, dsh: &Dsh, method: &str, params: Value) -> Result<Value, Fault> {
+        self.question(dsh, method, params).await
+    }
+
+    pub async fn headers(self: &Arc<Self>, dsh: &Dsh) -> Result<Vec<Header>, Fault> {
+        self.question(dsh, "sessions", json!({})).await
+    }
+
+    /// In the order given; `None` for a session that has no prompt or cannot be read.
+    pub async fn summaries(self: &Arc<Self>, dsh: &Dsh, ids: &[&str]) -> Result<Vec<Option<Summary>>, Fault> {
+        self.question(dsh, "summaries", json!({"ids": ids})).await
+    }
+
+    async fn question<T: DeserializeOwned>(self: &Arc<Self>, dsh: &Dsh, method: &str, params: Value) -> Result<T, Fault> {
+        let overlay = Overlay { spares_settings: credentials::is_import_pending(dsh), ..Overlay::default() };
+        self.lease(&Recipe { dsh: dsh.clone(), overlay }, Purpose::Question).await?.ask(method, params).await
+    }
+
+    /// Also readies the spare for a session with this recipe.
+    pub async fn commands(self: &Arc<Self>, recipe: &Recipe, cwd: &Path, preset: Option<&str>) -> Result<Vec<SlashCommand>, Fault> {
+        self.lease(recipe, Purpose::Session).await?.ask("commands", json!({"cwd": text(cwd), "preset": preset})).await
+    }
+
+    /// Takes no lock, so it works on a session that another process holds.
+    pub async fn stored(self: &Arc<Self>, recipe: &Recipe, id: &str, replay: bool) -> Result<(Stored, History), Fault> {
+        let spare = self.lease(recipe, Purpose::Session).await?;
+        let stored = spare.ask::<Stored>("stored", json!({"sessionId": id, "replay": replay})).await;
+        let stored = stored.map_err(|fault| fault.about_session(id, &recipe.dsh, Path::new("")))?;
+        let cursor = stored.cursor;
+        Ok((stored, History { spare, cursor }))
+    }
+
+    /// Fails only in ways that a session would report too, so callers may fall back on [`Catalog::built_in`].
+    pub async fn catalog(self: &Arc<Self>, dsh: &Dsh) -> Result<Catalog, Fault> {
+        if let Some(catalog) = self.cached_catalog(dsh) {
+            return Ok(catalog);
+        }
+        let recipe = Recipe::from(dsh.clone());
+        if !credentials::is_import_pending(dsh) {
+            return self.read_catalog(&*self.lease(&recipe, Purpose::Question).await?).await;
+        }
+        // The user's routes are in a file that dsh would import and rename, so it is given a copy.
+        let (files, copy) = (recipe.files(), Arc::new(self.state.scratch()?));
+        home::copy_settings(dsh, copy.path())?;
+        let in_copy = dsh.clone().with_env([("DSH_HOME", text(copy.path()))]);
+        let overlay = Overlay { store: Some(copy), credentials_home: Some(dsh.home().to_owned()), ..Overlay::default() };
+        let in_copy = Recipe { dsh: in_copy, overlay };
+        let booted = self.boot(&in_copy).await?;
+        super::agent::adopt(&booted.child, &in_copy, &self.state.folder("empty")?).await?;
+        let catalog = booted.child.link.companion::<Listing>("catalog", json!({})).await?.into();
+        self.remember_catalog(dsh, &recipe.catalog_fingerprint(&files), &catalog);
+        Ok(catalog)
+    }
+
+    /// The same for all folders, and different whenever the catalog may be.
+    pub fn catalog_key(&self, dsh: &Dsh) -> String {
+        let recipe = Recipe::from(dsh.clone()).for_spare(&self.launch().env);
+        digest(recipe.catalog_fingerprint(&recipe.files()))
+    }
+
+    /// The spare goes too, as it has the gateway's list from when it booted.
+    pub async fn forget_catalog(&self, dsh: &Dsh) {
+        self.catalog_cache(dsh).clear();
+        self.dismiss_spare().await;
+    }
+
+    pub(super) fn cached_catalog(&self, dsh: &Dsh) -> Option<Catalog> {
+        let recipe = Recipe::from(dsh.clone()).for_spare(&self.launch().env);
+        self.catalog_cache(dsh).get(&recipe.catalog_fingerprint(&recipe.files()))
+    }
+
+    pub(super) async fn read_catalog(&self, spare: &Spare) -> Result<Catalog, Fault> {
+        let catalog = spare.ask::<Listing>("catalog", json!({})).await?.into();
+        let super::boot::Booted { recipe, files, warnings, .. } = &spare.booted;
+        if warnings.is_empty() && !recipe.overlay.spares_settings && recipe.overlay.credentials_home.is_none() {
+            self.remember_catalog(&recipe.dsh, &recipe.catalog_fingerprint(files), &catalog);
+        }
+        Ok(catalog)
+    }
+
+    fn remember_catalog(&self, dsh: &Dsh, fingerprint: &str, catalog: &Catalog) {
+        if !catalog.is_guessed {
+            self.catalog_cache(dsh).put(fingerprint, catalog);
+        }
+    }
+
+    fn catalog_cache(&self, dsh: &Dsh) -> Cache {
+        self.state.cache("catalog", &format!("{:?}", (&dsh.program, &dsh.profile, dsh.home())))
+    }
+}
+
+impl Spare {
+    async fn ask<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T, Fault> {
+        let child = &self.booted.child;
+        match child.link.companion(method, params).await {
+            Ok(answer) => Ok(answer),
+            Err(fault) => Err(child.explain(fault).await),
+        }
+    }
+}
+
+impl History {
+    pub async fn catalog(&self) -> Result<Catalog, Fault> {
+        Ok(self.spare.ask::<Listing>("catalog", json!({})).await?.into())
+    }
+
+    /// Empty at the end.
+    pub async fn next_page(&self) -> Result<Vec<Logged>, Fault> {
+        let Some(cursor) = self.cursor else { return Ok(Vec::new()) };
+        let page: Vec<Logged> = self.spare.ask("history", json!({"cursor": cursor})).await?;
+        Ok(page.into_iter().map(|logged| self.spare.booted.child.link.inbox.masked(logged)).collect())
+    }
+}

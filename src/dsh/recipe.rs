@@ -1,0 +1,122 @@
+//! What a child is booted from, and when two children are the same for a session.
+
+use std::path::PathBuf;
+
+use super::{Dsh, Env, Overlay};
+use crate::platform;
+use crate::state::digest;
+
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub dsh: Dsh,
+    pub overlay: Overlay,
+}
+
+/// The state of each file that dsh reads at boot; `None` for one that is not there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Files(Vec<Option<String>>);
+
+impl From<Dsh> for Recipe {
+    fn from(dsh: Dsh) -> Self {
+        Self { dsh, overlay: Overlay::default() }
+    }
+}
+
+impl Recipe {
+    /// The dsh whose credentials a child uses: the user's, even when the child has another home.
+    pub fn keyholder(&self) -> Dsh {
+        self.dsh.clone().with_env(self.overlay.credentials_home.iter().map(|home| ("DSH_HOME", home.to_string_lossy())))
+    }
+
+    /// For a child that any session with this recipe may adopt: it gets only those of the session's variables that
+    /// cannot be set later.
+    pub(super) fn for_spare(&self, launch: &Env) -> Self {
+        let mut spare = self.clone();
+        spare.dsh.env = launch.clone();
+        spare.dsh.env.extend(self.boot_variables());
+        spare
+    }
+
+    /// All that is fixed at boot, apart from the overlay and the files. It holds keys, so it stays in memory.
+    pub(super) fn identity(&self) -> String {
+        let Dsh { program, args, profile, version, .. } = &self.dsh;
+        format!("{:?}", (program, args, profile, version, self.boot_variables().collect::<Vec<_>>()))
+    }
+
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        let overlay = |Self { overlay: it, .. }: &Self| {
+            (it.tools, it.store.as_ref().map(|store| store.path().to_owned()), it.credentials_home.clone(), it.spares_settings)
+        };
+        overlay(self) == overlay(other) && self.identity() == other.identity()
+    }
+
+    /// What the catalog depends on, with no secret in it: of keys, only which ones are set.
+    pub(super) fn catalog_fingerprint(&self, files: &Files) -> String {
+        let env = self.dsh.env.iter().filter(|(name, _)| is_fixed_at_boot(name) || Env::is_secret(name));
+        let is_private = |name: &str| Env::is_secret(name) || name.to_ascii_uppercase().ends_with("_PROXY");
+        let env = env.map(|(name, value)| (name, value.trim().is_empty(), (!is_private(name)).then_some(value)));
+        format!("{:?}", (&self.dsh.args, &self.dsh.version, files, env.collect::<Vec<_>>()))
+    }
+
+    pub(super) fn files(&self) -> Files {
+        let home = self.dsh.home();
+        let secrets = self.overlay.credentials_home.as_deref().unwrap_or(home);
+        // dsh rewrites some of these with the same content. Of files with keys, not even a hash is kept.
+        let by_content = self.patches().into_iter().chain([self.profile_folder().join("package.json")]);
+        let by_stamp = [home.join("settings.yaml"), secrets.join(".env"), secrets.join(".credentials.yaml")];
+        let contents = by_content.map(|file| std::fs::read(file).ok().map(digest));
+        let stamps = by_stamp.iter().map(|file| file.metadata().ok().map(|file| platform::file_stamp(&file)));
+        Files(contents.chain(stamps).chain([Some(self.dsh.program_stamp())]).collect())
+    }
+
+    /// A user's expression or plugin may keep the folder or environment that it saw at boot.
+    pub(super) fn allows_a_spare(&self) -> bool {
+        self.overlay.store.is_none() && !self.configuration_mentions(&["!!js", "insert"])
+    }
+
+    /// Looks at all but comments, and errs towards yes.
+    pub(super) fn configuration_mentions(&self, words: &[&str]) -> bool {
+        self.patches().into_iter().chain([self.dsh.home().join("settings.yaml")]).any(|file| {
+            let bytes = std::fs::read(file).unwrap_or_default();
+            let text = String::from_utf8_lossy(&bytes);
+            let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+            lines.any(|line| words.iter().any(|word| line.contains(word)))
+        })
+    }
+
+    pub(super) fn profile_folder(&self) -> PathBuf {
+        self.dsh.home().join("profiles").join(&self.dsh.profile)
+    }
+
+    fn patches(&self) -> Vec<PathBuf> {
+        let args = &self.dsh.args;
+        let given = args.iter().enumerate().filter_map(|(at, arg)| match arg.as_str() {
+            "--patch" => args.get(at + 1).map(PathBuf::from),
+            other => other.strip_prefix("--patch=").map(PathBuf::from),
+        });
+        let own = [self.dsh.home().to_owned(), self.profile_folder()].map(|folder| folder.join("cordis.patch.yml"));
+        own.into_iter().chain(given).collect()
+    }
+
+    fn boot_variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.dsh.env.iter().filter(|(name, _)| is_fixed_at_boot(name))
+    }
+}
+
+impl Files {
+    /// A first boot creates the profile's files. Any other change during a boot may have come too late for it.
+    pub(super) fn with_those_created(self, after: Self) -> Self {
+        Self(self.0.into_iter().zip(after.0).map(|(before, after)| before.or(after)).collect())
+    }
+}
+
+/// Whether dsh, Node or the system reads this variable before the companion can change it.
+fn is_fixed_at_boot(name: &str) -> bool {
+    const PREFIXES: [&str; 9] = ["DSH_", "AI_GATEWAY_", "NODE_", "SSL_", "OPENSSL_", "LD_", "DYLD_", "XDG_", "LC_"];
+    const NAMES: [&str; 7] = ["HOME", "USERPROFILE", "TMPDIR", "TMP", "TEMP", "TZ", "LANG"];
+    let name = name.to_ascii_uppercase();
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || NAMES.contains(&name.as_str())
+        || name.ends_with("_PROXY")
+        || (name.starts_with("DEEPSEEK_") && name.ends_with("_URL"))
+}

@@ -1,0 +1,74 @@
+//! The entry's own requests: what Paseo asks of a plugin outside a connection.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Provider;
+use crate::dsh::{Children, Gateway};
+use crate::lines::MAX_LINE_BYTES;
+use crate::manifest::MANIFEST;
+use crate::paseo::{Event, Id, Status};
+
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+enum PluginRequest {
+    #[serde(rename = "plugin.status")]
+    Status,
+    #[serde(rename = "plugin.catalog_key")]
+    CatalogKey { force: Option<bool> },
+    #[serde(rename = "plugin.connect")]
+    Connect { capabilities: Vec<String> },
+}
+
+impl Provider {
+    pub(super) fn plugin_request(&mut self, request_id: Id, message: &Value) {
+        let children = self.host.children.clone();
+        match PluginRequest::deserialize(message) {
+            Ok(PluginRequest::Status) => self.reply(request_id, async move { Ok::<_, String>(status(&children).await) }),
+            Ok(PluginRequest::CatalogKey { force }) => self.reply(request_id, catalog_key(children, force == Some(true))),
+            Ok(PluginRequest::Connect { mut capabilities }) => {
+                capabilities.retain(|offered| MANIFEST.capabilities.contains(offered));
+                let connected = json!({"capabilities": capabilities, "maxLineBytes": MAX_LINE_BYTES});
+                self.host.capabilities = capabilities.into();
+                self.reply(request_id, async { Ok::<_, String>(connected) });
+            }
+            Err(_) => self.reply(request_id, async { Err::<(), _>("The entry and the binary are of different releases.") }),
+        }
+    }
+
+    fn reply(&self, request_id: Id, answer: impl Future<Output = Result<impl Serialize, impl Display>> + Send + 'static) {
+        self.answer(async move {
+            match answer.await {
+                Ok(result) => Event::Reply { request_id, result: Some(json!(result)), error: None },
+                Err(error) => Event::Reply { request_id, result: None, error: Some(error.to_string()) },
+            }
+        });
+    }
+}
+
+pub async fn status(children: &Children) -> Status {
+    let dsh = match children.dsh().await {
+        Ok(dsh) => dsh,
+        Err(unavailable) => return Status { available: false, diagnostic: unavailable.to_string().trim_end().to_owned() },
+    };
+    let mut diagnostic = format!("dsh {} at {}", dsh.version, dsh.program.display());
+    if MANIFEST.tested_dsh.iter().all(|tested| *tested < dsh.version) {
+        diagnostic.push_str(", which is newer than any that this plugin was tested with");
+    }
+    if let Err(half_configured) = Gateway::from_env(&dsh.env) {
+        diagnostic = format!("{diagnostic}. {half_configured}");
+    }
+    Status { available: true, diagnostic }
+}
+
+/// One catalog serves all folders. Paseo keeps even "unavailable" under its key, so that has a key of its own.
+async fn catalog_key(children: Arc<Children>, is_forced: bool) -> Result<String, String> {
+    if is_forced && let Ok(dsh) = children.dsh().await {
+        dsh.forget_version(children.state());
+        children.forget_catalog(&dsh).await;
+    }
+    Ok(children.dsh().await.map_or_else(|_| "unavailable".to_owned(), |dsh| children.catalog_key(&dsh)))
+}

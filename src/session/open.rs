@@ -1,0 +1,221 @@
+//! From Paseo's `session.open` to a session that is ready.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::mpsc::Sender;
+
+use super::choices::{Choices, chosen, preset_in};
+use super::core::Session;
+use super::handle::UnknownHandle;
+use super::worker::Worker;
+use super::{Handle, Host};
+use crate::dsh::{self, AgentEvent, Catalog, Dsh, Fault, Mode, Resume, Settings, SlashCommand, Spec, Stored, Transport};
+use crate::paseo::{self, Event, History, Id, Ids, Open, Opened, Restoration, SessionConfig};
+use crate::state::{Journal, Record};
+use crate::timeline::{Replay, SUBSESSION, Timeline};
+
+pub(super) enum Role {
+    /// Opened by Paseo.
+    Agent,
+    OneOff { journal: Option<Journal> },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum OpenError {
+    #[error(transparent)]
+    Dsh(#[from] Fault),
+    #[error(transparent)]
+    Handle(#[from] UnknownHandle),
+    #[error(transparent)]
+    Mode(#[from] dsh::UnknownMode),
+    #[error("The provider option `{0}` must be true or false.")]
+    Option(&'static str),
+}
+
+struct Opening {
+    id: Id,
+    request_id: Id,
+    /// The launch's.
+    dsh: Dsh,
+    settings: Settings,
+    worker: Worker,
+}
+
+#[tracing::instrument(skip_all, fields(session = %open.session_id, reopens = open.persistence.is_some()))]
+pub(super) async fn open(host: &Host, open: Open, role: Role, events: Sender<AgentEvent>) -> Result<(Session, Worker), OpenError> {
+    let Open { request_id, session_id: id, config, persistence, history } = open;
+    let (state, dsh) = (host.children.state(), host.children.dsh().await.map_err(Fault::from)?);
+    let handle = persistence.map(Handle::try_from).transpose()?;
+    // The new-agent form opens sessions only to see their settings and commands.
+    let is_draft = matches!(role, Role::Agent) && config.persist && !config.env.contains_key("PASEO_AGENT_ID");
+
+    let mut spec = spec(&config, matches!(role, Role::Agent))?;
+    let own_home = match &handle {
+        Some(handle) => handle.home.clone(),
+        // The copy of the settings is made with the first child.
+        None => (flag(&config, "isolated")? && config.persist).then(|| dsh::new_isolated_home(state)),
+    };
+    let shared_env = spec.env.clone();
+    spec.env.extend(own_home.map(|home| ("DSH_HOME", home.to_string_lossy().into_owned())));
+    if handle.is_none() && !config.persist {
+        spec.store = Some(Arc::new(state.scratch().map_err(Fault::from)?));
+    }
+    let home = Some(spec.recipe(state, &dsh, None).dsh.home().to_owned()).filter(|home| home != dsh.home());
+    let mode = chosen(config.mode.as_deref()).map(str::parse).transpose();
+    let settings = Settings {
+        model: chosen(config.model.as_deref()).map(String::from),
+        effort: chosen(config.thinking_option.as_deref()).map(String::from),
+        // A stored mode that we do not know must not lock the user out of the conversation.
+        mode: if handle.is_some() { mode.unwrap_or(Some(Mode::ReadOnly)) } else { mode? },
+        preset: preset_in(&config.settings).flatten().filter(|_| !spec.mcp_only),
+    };
+    let journal = if let Role::OneOff { journal } = role { journal } else { None };
+    let session_id = handle.map(|handle| state.latest_session(&handle.session_id));
+    let draft = Spec { env: shared_env, ..spec.clone() };
+    let worker = Worker::new(host.clone(), spec, Resume { session_id: session_id.clone(), journal, ..Resume::default() }, home, events);
+
+    let mut opening = Opening { id, request_id, dsh, settings, worker };
+    let mut session = match session_id {
+        Some(stored) => opening.reopen(&stored, history == History::Replay, preset_in(&config.settings).is_some()).await?,
+        None if is_draft => opening.draft(&draft).await,
+        None => opening.start(false).await?,
+    };
+    let ready = Event::Ready { request_id: Some(opening.request_id), session_id: opening.id };
+    host.emit(session.take_events().into_iter().chain([ready])).await;
+    Ok((session, opening.worker))
+}
+
+impl Opening {
+    async fn start(&mut self, has_turns: bool) -> Result<Session, Fault> {
+        let started = self.worker.start(&self.settings).await?;
+        let mut session = self.announce(started.catalog.clone(), None, has_turns, None).await;
+        let commands = started.commands.clone();
+        session.started(started);
+        session.introduce(commands);
+        Ok(session)
+    }
+
+    /// Stores nothing, and fails for nothing: the first prompt would report any fault.
+    async fn draft(&self, spec: &Spec) -> Session {
+        let commands = self.commands(spec).await;
+        let catalog = self.catalog(spec).await;
+        self.worker.host.children.warm();
+        let mut session = self.announce(catalog, None, false, None).await;
+        session.introduce(commands);
+        session
+    }
+
+    /// Shows the history through the spare. The session gets a child, and dsh's lock, at its first prompt.
+    async fn reopen(&mut self, id: &str, replays: bool, has_chosen_preset: bool) -> Result<Session, Fault> {
+        let (host, spec) = (self.worker.host.clone(), self.worker.spec.clone());
+        let record = host.children.state().record(id);
+        let wanted_preset = self.settings.preset.clone();
+        if let Some(recorded) = record.preset.as_deref().filter(|_| !spec.mcp_only) {
+            self.settings.preset = dsh::preset_id(recorded);
+        }
+        let (stored, history) = match host.children.stored(&self.recipe(&spec), id, replays).await {
+            Ok(found) => found,
+            Err(fault) if fault.may_be_the_companions() || matches!(fault, Fault::NeedsCompanion { .. }) => {
+                // Only a resume can show now that the conversation is there.
+                let mut session = self.start(true).await?;
+                if self.worker.agent.as_ref().is_some_and(|agent| !agent.is_plain()) {
+                    session.warn(format!("Earlier messages cannot be shown, though the agent remembers them. {fault}"));
+                }
+                return Ok(session);
+            }
+            Err(fault) => return Err(fault),
+        };
+        if has_chosen_preset && !stored.has_turns {
+            self.settings.preset = wanted_preset;
+        } else if record.preset.is_none() {
+            self.settings.preset = stored.preset.clone().filter(|_| !spec.mcp_only);
+        }
+        let before_plan = self.complete_settings(&stored, &record);
+        let mut session = self.announce(history.catalog().await?, before_plan, stored.has_turns, stored.title).await;
+        let mut replay = Replay::default();
+        loop {
+            let page = history.next_page().await?;
+            if page.is_empty() {
+                break;
+            }
+            page.into_iter().for_each(|logged| session.replay(Instant::now(), logged));
+            host.emit(replay.settle(session.take_events())).await;
+        }
+        drop(history);
+        session.introduce(self.commands(&spec).await);
+        host.emit(replay.settle(session.take_events())).await;
+        host.children.warm();
+        Ok(session)
+    }
+
+    /// Takes from the log what Paseo did not say, and returns the mode held before plan mode.
+    fn complete_settings(&mut self, stored: &Stored, record: &Record) -> Option<Mode> {
+        let Settings { model, effort, mode, .. } = &mut self.settings;
+        if let Some(last) = stored.model.as_ref().filter(|_| model.is_none()) {
+            *model = Some(last.model_id());
+            *effort = effort.take().or_else(|| last.reasoning_effort.clone());
+        }
+        *mode = mode.or(if stored.plan { Some(Mode::Plan) } else { stored.sandbox });
+        // Under our plan mode the log says read-only; under dsh's own, it still says what came before.
+        let recorded = record.mode_before_plan.as_deref().and_then(|mode| mode.parse().ok());
+        let is_ours = stored.plan && stored.sandbox == Some(Mode::ReadOnly);
+        recorded.or(stored.sandbox.filter(|_| !is_ours))
+    }
+
+    fn recipe(&self, spec: &Spec) -> dsh::Recipe {
+        spec.recipe(self.worker.host.children.state(), &self.dsh, self.settings.preset.as_deref())
+    }
+
+    async fn commands(&self, spec: &Spec) -> Vec<SlashCommand> {
+        let commands = self.worker.host.children.commands(&self.recipe(spec), &spec.cwd, self.settings.preset.as_deref()).await;
+        commands.inspect_err(|fault| tracing::info!(%fault, "no commands")).unwrap_or_default()
+    }
+
+    async fn catalog(&self, spec: &Spec) -> Catalog {
+        self.worker.host.children.catalog(&self.recipe(spec).dsh).await.unwrap_or_else(|_| Catalog::built_in())
+    }
+
+    /// Sends `session.opened`, and makes the state machine.
+    async fn announce(&self, catalog: Catalog, before_plan: Option<Mode>, has_turns: bool, title: Option<String>) -> Session {
+        let Worker { host, spec, .. } = &self.worker;
+        let cwd = spec.cwd.to_string_lossy().into_owned();
+        let is_plain = self.worker.agent.as_ref().is_some_and(dsh::Agent::is_plain);
+        let can_rewind = !is_plain && spec.store.is_none();
+        let offered = host.capabilities.iter().filter(|name| can_rewind || !name.starts_with("session.revert."));
+        let capabilities: Vec<_> = offered.cloned().collect();
+        let timeline = Timeline::new(self.id.clone(), Ids::random(), cwd.clone(), capabilities.iter().any(|name| name == SUBSESSION));
+        let restoration = Restoration::Core { request_id: self.request_id.clone(), persistence: self.worker.persistence() };
+        host.emit([Event::Opened(Opened { session_id: self.id.clone(), cwd, title, capabilities, restoration })]).await;
+        let choices = Choices { catalog, settings: self.settings.clone(), before_plan, mcp_only: spec.mcp_only, is_plain, has_turns };
+        Session::new(self.id.clone(), timeline, choices, host.children.idle_limit(), Instant::now())
+    }
+}
+
+fn spec(config: &SessionConfig, offers_preset_run: bool) -> Result<Spec, OpenError> {
+    let server = |(name, server): (&String, &paseo::McpServer)| {
+        let transport = match server.clone() {
+            paseo::McpServer::Stdio { command, args, env } => Transport::Stdio { command, args, env },
+            paseo::McpServer::Http { url, headers } => Transport::Http { url, headers },
+            paseo::McpServer::Unsupported => Transport::Unsupported,
+        };
+        dsh::McpServer { name: name.clone(), transport }
+    };
+    let preapproved = config.tool_policy.iter().flat_map(|policy| policy.preapproved.clone());
+    Ok(Spec {
+        cwd: config.cwd.clone(),
+        env: config.env.iter().collect(),
+        instructions: config.system_prompt.clone().filter(|text| !text.trim().is_empty()),
+        mcp_servers: config.mcp_servers.iter().map(server).collect(),
+        preapproved: preapproved.map(|paseo::McpTool { server, tool }| dsh::McpTool { server, tool }).collect(),
+        mcp_only: flag(config, "mcpOnly")?,
+        offers_preset_run,
+        store: None,
+    })
+}
+
+/// Both flags restrict the agent, so a misspelt value must not pass for `false`.
+fn flag(config: &SessionConfig, name: &'static str) -> Result<bool, OpenError> {
+    let value = config.provider_options.get(name).filter(|value| !value.is_null());
+    value.map_or(Ok(false), |value| value.as_bool().ok_or(OpenError::Option(name)))
+}
