@@ -55,7 +55,8 @@ pub fn main() -> ExitCode {
     let Cli { state, dsh, command } = Cli::parse();
     let env = Env::of_this_process();
     start_logging(&env);
-    let state = state.unwrap_or_else(|| env.folder("PASEO_HOME", ".paseo").join("plugin-data").join(&MANIFEST.provider_id));
+    let state =
+        state.unwrap_or_else(|| env.folder("PASEO_HOME", ".paseo").join("plugin-data").join(&MANIFEST.provider_id));
     let program = match &command {
         Command::Serve { command } if !command.is_empty() => command.clone(),
         _ => Vec::from_iter(dsh),
@@ -99,7 +100,9 @@ async fn execute(command: Command, children: &Arc<Children>) -> Outcome {
 async fn presets(children: &Arc<Children>) -> Outcome {
     let catalog = children.catalog(&children.dsh().await?).await?;
     let presets = catalog.presets.iter().map(|preset| (preset.id.as_str(), preset.label_and_purpose()));
-    for (id, (label, purpose)) in [(NO_PRESET, ("No preset", "The tools of dsh's acp profile"))].into_iter().chain(presets) {
+    for (id, (label, purpose)) in
+        [(NO_PRESET, ("No preset", "The tools of dsh's acp profile"))].into_iter().chain(presets)
+    {
         terminal::print(format!("{id:<12} {label:<14} {purpose}").trim_end())?;
     }
     Ok(ExitCode::SUCCESS)
@@ -109,6 +112,9 @@ fn start_logging(env: &Env) {
     let filter = EnvFilter::builder().parse_lossy(env.text("PASEO_DSH_LOG").unwrap_or("warn"));
     // Libraries log whole messages, with the prompts and keys in them.
     let is_ours = filter_fn(|event| event.target().starts_with(env!("CARGO_CRATE_NAME")));
-    let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_span_events(FmtSpan::CLOSE).log_internal_errors(false);
+    let format = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_span_events(FmtSpan::CLOSE)
+        .log_internal_errors(false);
     tracing_subscriber::registry().with(format).with(filter).with(is_ours).init();
 }

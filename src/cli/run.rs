@@ -12,7 +12,9 @@ use tokio_util::task::TaskTracker;
 use super::{Outcome, terminal};
 use crate::dsh::{self, Children, Mode, Settings};
 use crate::lines::{MAX_LINE_BYTES, MAX_LINE_MIB};
-use crate::paseo::{Behavior, PermissionKind, PermissionRequest, PermissionResponse, Question, SessionConfig, ToolDetail};
+use crate::paseo::{
+    Behavior, PermissionKind, PermissionRequest, PermissionResponse, Question, SessionConfig, ToolDetail,
+};
 use crate::platform;
 use crate::session::Host;
 use crate::session::one_off::{self, Report, RunControl, RunError, RunEvent, Task};
@@ -47,10 +49,14 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     limit.filter(|limit| !limit.is_zero()).ok_or("give a number of seconds above zero")
 }
 
-pub async fn run(children: &Arc<Children>, Arguments { task, model, mode, preset, timeout, json }: Arguments) -> Outcome {
+pub async fn run(
+    children: &Arc<Children>,
+    Arguments { task, model, mode, preset, timeout, json }: Arguments,
+) -> Outcome {
     let text = if task == "-" { read_task()? } else { task };
     let settings = Settings { model, effort: None, mode, preset: preset.as_deref().and_then(dsh::preset_id) };
-    let config = SessionConfig { cwd: std::env::current_dir()?, persist: preset.is_none(), ..one_off::config(settings) };
+    let config =
+        SessionConfig { cwd: std::env::current_dir()?, persist: preset.is_none(), ..one_off::config(settings) };
     let (control, controls) = mpsc::unbounded_channel();
     let (exit_request, cancel) = (platform::exit_request()?, control.clone());
     tokio::spawn(async move {
@@ -67,7 +73,8 @@ pub async fn run(children: &Arc<Children>, Arguments { task, model, mode, preset
 
     let (outbox, tasks) = (mpsc::channel(1).0, TaskTracker::new());
     let host = Host { children: children.clone(), outbox, capabilities: Arc::default(), keeps_a_spare: false, tasks };
-    let Report { result, session_id, usage } = one_off::run(&host, Task { config, text, limit: timeout, journal: None }, controls, tell).await;
+    let Report { result, session_id, usage } =
+        one_off::run(&host, Task { config, text, limit: timeout, journal: None }, controls, tell).await;
     let (status, code) = match &result {
         Ok(_) => ("completed", ExitCode::SUCCESS),
         Err(RunError::Failed(_)) => ("failed", ExitCode::FAILURE),
@@ -77,7 +84,9 @@ pub async fn run(children: &Arc<Children>, Arguments { task, model, mode, preset
     let (answer, error) = (result.as_ref().ok(), result.as_ref().err().map(RunError::to_string));
     error.iter().for_each(|error| terminal::say(format!("paseo-dsh: {error}")));
     if json {
-        terminal::print_json(&json!({"status": status, "answer": answer, "error": error, "sessionId": session_id, "usage": usage}))?;
+        terminal::print_json(
+            &json!({"status": status, "answer": answer, "error": error, "sessionId": session_id, "usage": usage}),
+        )?;
     } else if let Some(answer) = answer {
         terminal::print(answer)?;
     }
@@ -87,9 +96,12 @@ pub async fn run(children: &Arc<Children>, Arguments { task, model, mode, preset
 fn read_task() -> io::Result<String> {
     let mut bytes = Vec::new();
     if io::stdin().take(MAX_LINE_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_LINE_BYTES {
-        return Err(io::Error::other(format!("The task is longer than {MAX_LINE_MIB} MiB. Put it in a file, and name the file.")));
+        return Err(io::Error::other(format!(
+            "The task is longer than {MAX_LINE_MIB} MiB. Put it in a file, and name the file."
+        )));
     }
-    let text = String::from_utf8(bytes).map_err(|_| io::Error::other("The task is not UTF-8 text. Save it as UTF-8."))?;
+    let text =
+        String::from_utf8(bytes).map_err(|_| io::Error::other("The task is not UTF-8 text. Save it as UTF-8."))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
@@ -108,17 +120,25 @@ fn put_to_the_user(request: &PermissionRequest, control: &UnboundedSender<RunCon
 fn converse(request: &PermissionRequest) -> Option<PermissionResponse> {
     let subject = match &request.kind {
         PermissionKind::Question { input } => {
-            let answers = input.questions.iter().map(|question| Some((question.header.clone(), Value::from(answer(question)?))));
-            let updated_input = Map::from_iter([("answers".to_owned(), answers.collect::<Option<Map<_, _>>>()?.into())]);
+            let answers =
+                input.questions.iter().map(|question| Some((question.header.clone(), Value::from(answer(question)?))));
+            let updated_input =
+                Map::from_iter([("answers".to_owned(), answers.collect::<Option<Map<_, _>>>()?.into())]);
             return Some(PermissionResponse { updated_input, ..Behavior::Allow.into() });
         }
         PermissionKind::Plan { metadata, .. } => &metadata.plan_text,
         // The title is cut, and a command must be seen whole.
         PermissionKind::Tool { detail: ToolDetail::Shell { command, .. } } => command,
-        PermissionKind::Tool { detail: ToolDetail::Write { file_path, .. } | ToolDetail::Edit { file_path, .. } } => file_path,
+        PermissionKind::Tool { detail: ToolDetail::Write { file_path, .. } | ToolDetail::Edit { file_path, .. } } => {
+            file_path
+        }
         PermissionKind::Tool { .. } => &request.title,
     };
-    terminal::say(format!("\n{}: {subject}\n{}\nAllow? [y/N]", request.name, request.description.as_deref().unwrap_or_default()));
+    terminal::say(format!(
+        "\n{}: {subject}\n{}\nAllow? [y/N]",
+        request.name,
+        request.description.as_deref().unwrap_or_default()
+    ));
     let is_allowed = matches!(read_line()?.to_lowercase().as_str(), "y" | "yes");
     Some(if is_allowed { Behavior::Allow } else { Behavior::Deny }.into())
 }
@@ -129,8 +149,11 @@ fn answer(question: &Question) -> Option<String> {
         terminal::say(format!("  {number}. {}", option.label));
     }
     let line = read_line()?;
-    let label = |word: &str| Some(question.options.get(word.trim().parse::<usize>().ok()?.checked_sub(1)?)?.label.as_str());
-    Some(line.split(',').map(label).collect::<Option<Vec<_>>>().map_or_else(|| line.clone(), |labels| labels.join(", ")))
+    let label =
+        |word: &str| Some(question.options.get(word.trim().parse::<usize>().ok()?.checked_sub(1)?)?.label.as_str());
+    Some(
+        line.split(',').map(label).collect::<Option<Vec<_>>>().map_or_else(|| line.clone(), |labels| labels.join(", ")),
+    )
 }
 
 fn read_line() -> Option<String> {

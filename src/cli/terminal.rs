@@ -19,9 +19,7 @@ pub fn print_json(value: &serde_json::Value) -> io::Result<()> {
 }
 
 fn inert(text: &str) -> String {
-    // The library would drop tabs too.
-    let pieces: Vec<_> = text.split('\t').map(strip_ansi_escapes::strip_str).collect();
-    pieces.join("\t").replace(drives_a_terminal, "")
+    anstream::adapter::strip_str(text).to_string().replace(drives_a_terminal, "")
 }
 
 /// Direction overrides can make a command that awaits approval read as another.

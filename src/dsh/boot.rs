@@ -37,7 +37,9 @@ impl Children {
     #[tracing::instrument(name = "boot", skip_all, fields(tools = ?recipe.overlay.tools))]
     pub(super) async fn boot(&self, recipe: &Recipe) -> Result<Booted, Fault> {
         let Recipe { dsh, overlay } = recipe;
-        if let Some(mode) = dsh.env.get("DSH_PERMISSION_MODE").filter(|&id| !id.parse().is_ok_and(|mode: Mode| mode != Mode::Plan)) {
+        if let Some(mode) =
+            dsh.env.get("DSH_PERMISSION_MODE").filter(|&id| !id.parse().is_ok_and(|mode: Mode| mode != Mode::Plan))
+        {
             return Err(Fault::PermissionVariable(mode.to_owned()));
         }
         let files = recipe.files();
@@ -64,7 +66,8 @@ impl Children {
         let (started, gateway) = tokio::join!(self.start(recipe, command, folders, Some(hello)), gateway_route(dsh));
         let (child, hello) = started?;
 
-        let Hello { version, missing } = serde_json::from_value(hello).map_err(|_| Fault::Undecodable { method: "_dsh/hello".into() })?;
+        let Hello { version, missing } =
+            serde_json::from_value(hello).map_err(|_| Fault::Undecodable { method: "_dsh/hello".into() })?;
         let stderr = child.take_stderr();
         if !missing.is_empty() {
             let cause = format!("it lacks the services {}.\n{}", missing.join(", "), child.link.inbox.excerpt(&stderr));
@@ -76,7 +79,8 @@ impl Children {
             recipe.dsh.version = version;
         }
         let mut warnings = Vec::from_iter(inactive_rows(&stderr).map(|rows| {
-            credentials::file_problem(dsh).unwrap_or_else(|| format!("Part of dsh did not start.\n{}", child.link.inbox.excerpt(&rows)))
+            credentials::file_problem(dsh)
+                .unwrap_or_else(|| format!("Part of dsh did not start.\n{}", child.link.inbox.excerpt(&rows)))
         }));
         match gateway {
             Ok(Some(route)) => child.link.companion::<Value>("gateway", route).await.map(drop)?,
@@ -88,7 +92,12 @@ impl Children {
 
     /// Stock dsh takes its folder, its environment and a new session's mode at boot.
     #[tracing::instrument(name = "boot", skip_all, fields(plain = true))]
-    pub(super) async fn boot_plain(&self, recipe: &Recipe, cwd: Option<&Path>, mode: Option<Mode>) -> Result<Child, Fault> {
+    pub(super) async fn boot_plain(
+        &self,
+        recipe: &Recipe,
+        cwd: Option<&Path>,
+        mode: Option<Mode>,
+    ) -> Result<Child, Fault> {
         let empty = self.state.folder("empty")?;
         let command = || {
             let mut command = recipe.dsh.command();
@@ -117,7 +126,8 @@ impl Children {
         let mut may_retry = true;
         loop {
             let spawned = Child::spawn(command(), dsh.env.clone(), folders.clone(), &self.tasks).await;
-            let child = spawned.map_err(|error| Fault::Boot { cause: format!("{}: {error}", dsh.program.display()) })?;
+            let child =
+                spawned.map_err(|error| Fault::Boot { cause: format!("{}: {error}", dsh.program.display()) })?;
             let fault = match greet(&child, hello.clone(), first.is_some()).await {
                 Ok(hello) => {
                     first.inspect(|_| has_booted.put(&dsh.program_stamp(), &()));
@@ -125,7 +135,9 @@ impl Children {
                 }
                 Err(fault) => fault,
             };
-            let Some(exit) = (if matches!(fault, Fault::Gone) { child.exit().await } else { None }) else { return Err(fault) };
+            let Some(exit) = (if matches!(fault, Fault::Gone) { child.exit().await } else { None }) else {
+                return Err(fault);
+            };
             if exit.was_killed && std::mem::take(&mut may_retry) {
                 continue;
             }

@@ -210,7 +210,9 @@ impl Model {
 
     /// `wanted` if this model has it, else its default.
     pub fn effort<'a>(&'a self, wanted: Option<&'a str>) -> Option<&'a str> {
-        wanted.filter(|&wanted| self.efforts.iter().any(|effort| effort.id == wanted)).or(self.default_effort.as_deref())
+        wanted
+            .filter(|&wanted| self.efforts.iter().any(|effort| effort.id == wanted))
+            .or(self.default_effort.as_deref())
     }
 }
 
@@ -273,7 +275,10 @@ mod tests {
     #[test]
     fn every_stored_form_of_an_id_finds_its_model() {
         let catalog = catalog(&["deepseek-v4-flash", FLASH, "mine/org/big", "deepseek-official/org/x"], Value::Null);
-        assert_eq!(catalog.models().iter().map(Model::id).collect::<Vec<_>>(), [FLASH, "mine/org/big", "deepseek-official/org/x"]);
+        assert_eq!(
+            catalog.models().iter().map(Model::id).collect::<Vec<_>>(),
+            [FLASH, "mine/org/big", "deepseek-official/org/x"]
+        );
         for model in catalog.models() {
             for id in model.aliases().iter().chain([&model.id()]) {
                 assert_eq!(catalog.find(id), Some(model), "{id}");

@@ -42,7 +42,12 @@ pub(super) struct Exit {
 
 impl Child {
     /// `folders` are kept until the process has ended.
-    pub async fn spawn(mut command: Command, env: Env, folders: impl Send + 'static, tasks: &TaskTracker) -> io::Result<Self> {
+    pub async fn spawn(
+        mut command: Command,
+        env: Env,
+        folders: impl Send + 'static,
+        tasks: &TaskTracker,
+    ) -> io::Result<Self> {
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let pipes = process.stdin.take().zip(process.stdout.take()).zip(process.stderr.take()).zip(process.id());
         let ((pipes, stderr_pipe), pid) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
@@ -70,7 +75,8 @@ impl Child {
             let was_killed = status.as_ref().is_ok_and(|status| status.code().is_none());
             let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
             tracing::info!(pid, status, "dsh exited");
-            let exit = Exit { was_killed, cause: format!("{}\n({status})", inbox.excerpt(&log.text())).trim().to_owned() };
+            let exit =
+                Exit { was_killed, cause: format!("{}\n({status})", inbox.excerpt(&log.text())).trim().to_owned() };
             if !stopped.is_cancelled() {
                 stopped.run_until_cancelled(inbox.post(AgentEvent::Exited(exit.in_a_session()))).await;
             }

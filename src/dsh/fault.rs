@@ -59,7 +59,9 @@ pub enum Fault {
     NoPlanMode,
     #[error("{what} is not possible over plain ACP, which is in use because {why}")]
     NeedsCompanion { what: &'static str, why: String },
-    #[error("That message is not in the conversation: it was stopped before dsh got it, or an earlier rewind removed it.")]
+    #[error(
+        "That message is not in the conversation: it was stopped before dsh got it, or an earlier rewind removed it."
+    )]
     NoSuchMessage,
 }
 
@@ -120,7 +122,7 @@ impl ModelFailure {
     }
 
     /// `key_advice` says where the key comes from, or why there is none.
- pub fn explanation(&self, key_advice: Option<&str>) -> String {
+    pub fn explanation(&self, key_advice: Option<&str>) -> String {
         let (what, remedy) = if self.says(&["missing_credential", "no api key"]) {
             return format!("There is no API key for this model. {}", key_advice.unwrap_or(&self.message));
         } else if self.is_about_the_key() {

@@ -46,7 +46,9 @@ impl Inbox {
 
     /// Events go to this session from now on. `keys` never will, even if a tool prints one.
     pub fn bind(&self, events: Sender<AgentEvent>, journal: Option<Journal>, env: Env, mut keys: Vec<String>) {
-        keys.retain(|key| key.len() >= SHORTEST_KEY && key.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte)));
+        keys.retain(|key| {
+            key.len() >= SHORTEST_KEY && key.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
+        });
         let mut shared = self.shared();
         (shared.session, shared.env, shared.keys) = (Some((events, journal)), env, keys);
     }
@@ -96,7 +98,8 @@ impl Inbox {
 
     /// For the root agent, as of now.
     pub async fn post_entry(&self, entry: Entry) {
-        self.post(AgentEvent::Logged(Logged { subagent: None, time: jiff::Timestamp::now().as_millisecond(), entry })).await;
+        self.post(AgentEvent::Logged(Logged { subagent: None, time: jiff::Timestamp::now().as_millisecond(), entry }))
+            .await;
     }
 
     /// Masks the only part of an entry that is another program's words about a key.
@@ -147,7 +150,11 @@ impl Inbox {
                 "_dsh/process" => {
                     let Process { pid, running } = serde_json::from_value(params).ok()?;
                     let commands = &mut self.shared().commands;
-                    if running { commands.insert(pid) } else { commands.remove(&pid) };
+                    if running {
+                        commands.insert(pid)
+                    } else {
+                        commands.remove(&pid)
+                    };
                 }
                 _ => {}
             }

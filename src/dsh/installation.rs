@@ -170,7 +170,7 @@ impl Dsh {
 
 /// A line that is only a version outranks one mentioned in a launcher's chatter.
 fn version_in(output: &str) -> Option<Version> {
-    let output = strip_ansi_escapes::strip_str(output);
+    let output = anstream::adapter::strip_str(output).to_string();
     let parse = |word: &str| Version::parse(word.trim().trim_start_matches('v')).ok();
     output.lines().find_map(parse).or_else(|| output.split([' ', '\n', '/', '@', '(', ')', ',']).find_map(parse))
 }

@@ -54,9 +54,10 @@ pub(super) async fn serve(
         lines.send(line).ok();
         io::Result::Ok(lines)
     });
-    let incoming = stream::unfold((BufReader::with_capacity(1 << 16, stdout), inbox.clone()), async |(mut stdout, inbox)| {
-        Some((Ok(next_message(&mut stdout, &inbox).await?), (stdout, inbox)))
-    });
+    let incoming =
+        stream::unfold((BufReader::with_capacity(1 << 16, stdout), inbox.clone()), async |(mut stdout, inbox)| {
+            Some((Ok(next_message(&mut stdout, &inbox).await?), (stdout, inbox)))
+        });
     let (notified, asked) = (inbox.clone(), inbox.clone());
     let connection = acp::Client
         .v1()
@@ -96,7 +97,10 @@ async fn next_message(stdout: &mut BufReader<ChildStdout>, inbox: &Inbox) -> Opt
                 let id = head.split_once("\"id\":").filter(|_| !head.contains("\"method\":"));
                 match id.and_then(|(_, rest)| serde_json::from_str::<Value>(rest.split(',').next()?).ok()) {
                     Some(id) => {
-                        return Some(json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32603, "message": message}}).to_string());
+                        return Some(
+                            json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32603, "message": message}})
+                                .to_string(),
+                        );
                     }
                     None => inbox.post(AgentEvent::Garbled(message)).await,
                 }
@@ -107,11 +111,19 @@ async fn next_message(stdout: &mut BufReader<ChildStdout>, inbox: &Inbox) -> Opt
 
 impl Link {
     /// A method of the companion's.
-    pub fn companion<T: DeserializeOwned>(&self, name: &str, params: Value) -> impl Future<Output = Result<T, Fault>> + use<T> {
+    pub fn companion<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        params: Value,
+    ) -> impl Future<Output = Result<T, Fault>> + use<T> {
         self.call(&format!("_dsh/{name}"), params, ANSWER_LIMIT)
     }
 
-    pub fn acp<T: DeserializeOwned>(&self, method: &str, params: Value) -> impl Future<Output = Result<T, Fault>> + use<T> {
+    pub fn acp<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: Value,
+    ) -> impl Future<Output = Result<T, Fault>> + use<T> {
         self.call(method, params, ANSWER_LIMIT)
     }
 

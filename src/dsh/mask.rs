@@ -30,7 +30,7 @@ pub fn mask(text: &str, env: &Env) -> String {
 
 /// The cause in a failed program's output: its top, without colours, stack frames, quoted source or secrets.
 pub fn excerpt(output: &str, env: &Env) -> String {
-    let plain = strip_ansi_escapes::strip_str(output);
+    let plain = anstream::adapter::strip_str(output).to_string();
     let mut lines: Vec<&str> = plain.lines().map(str::trim).collect();
     // Node opens a crash with the file, the line of code and a caret under it.
     if lines.get(2).is_some_and(|line| line.starts_with('^')) {

@@ -45,7 +45,8 @@ pub(super) fn usable(servers: &[McpServer], env: &Env, cwd: &Path, warnings: &mu
         }
         Ok(server)
     };
-    let mut keep = |server: &McpServer| resolved(server.clone()).map_err(|why| warnings.push(left_out(&server.name, &why))).ok();
+    let mut keep =
+        |server: &McpServer| resolved(server.clone()).map_err(|why| warnings.push(left_out(&server.name, &why))).ok();
     servers.iter().filter_map(&mut keep).collect()
 }
 
@@ -56,7 +57,9 @@ pub(super) async fn mount(link: &Link, servers: &[McpServer], cwd: &Path) -> Res
             Transport::Stdio { command, args, env } => {
                 (json!({"transport": "stdio", "command": command, "args": args, "env": env, "cwd": text(cwd)}), env)
             }
-            Transport::Http { url, headers } => (json!({"transport": "streamable-http", "url": url, "headers": headers}), headers),
+            Transport::Http { url, headers } => {
+                (json!({"transport": "streamable-http", "url": url, "headers": headers}), headers)
+            }
             Transport::Unsupported => return Ok(None),
         };
         let params = json!({"name": name, "config": config, "limitMs": START_LIMIT.as_millis()});
@@ -70,10 +73,16 @@ pub(super) async fn mount(link: &Link, servers: &[McpServer], cwd: &Path) -> Res
 
 /// dsh silently drops an entry that lacks its `env` or `headers`.
 pub(super) fn for_acp(servers: &[McpServer]) -> Vec<Value> {
-    let pairs = |map: &BTreeMap<String, String>| map.iter().map(|(name, value)| json!({"name": name, "value": value})).collect::<Value>();
+    let pairs = |map: &BTreeMap<String, String>| {
+        map.iter().map(|(name, value)| json!({"name": name, "value": value})).collect::<Value>()
+    };
     let entry = |McpServer { name, transport }: &McpServer| match transport {
-        Transport::Stdio { command, args, env } => Some(json!({"name": name, "command": command, "args": args, "env": pairs(env)})),
-        Transport::Http { url, headers } => Some(json!({"type": "http", "name": name, "url": url, "headers": pairs(headers)})),
+        Transport::Stdio { command, args, env } => {
+            Some(json!({"name": name, "command": command, "args": args, "env": pairs(env)}))
+        }
+        Transport::Http { url, headers } => {
+            Some(json!({"type": "http", "name": name, "url": url, "headers": pairs(headers)}))
+        }
         Transport::Unsupported => None,
     };
     servers.iter().filter_map(entry).collect()
@@ -83,10 +92,15 @@ pub(super) fn for_acp(servers: &[McpServer]) -> Vec<Value> {
 pub(super) fn drop_culprits(servers: &mut Vec<McpServer>, fault: &Fault) -> Vec<String> {
     let why = match fault {
         Fault::Silent { .. } => "one of the servers did not answer",
-        Fault::Refused { message, .. } if message.contains("mcp-client(") || message.contains("mcpServers") => "it failed to start",
+        Fault::Refused { message, .. } if message.contains("mcp-client(") || message.contains("mcpServers") => {
+            "it failed to start"
+        }
         _ => return Vec::new(),
     };
     let is_named = |server: &McpServer| fault.to_string().contains(&format!("mcp-client({})", server.name));
     let knows_which = servers.iter().any(is_named);
-    servers.extract_if(.., |server| !knows_which || is_named(server)).map(|server| left_out(&server.name, why)).collect()
+    servers
+        .extract_if(.., |server| !knows_which || is_named(server))
+        .map(|server| left_out(&server.name, why))
+        .collect()
 }

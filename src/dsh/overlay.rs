@@ -60,7 +60,11 @@ impl Overlay {
         let mut disabled = Vec::new();
         if self.tools != Tools::Profile {
             disabled.extend(TOOL_ROWS);
-            disabled.extend(if dsh.is_0_1() { &["workflow-worker-thread", "tool-ralph"][..] } else { &["workflow-ptc"] });
+            disabled.extend(if dsh.is_0_1() {
+                &["workflow-worker-thread", "tool-ralph"][..]
+            } else {
+                &["workflow-ptc"]
+            });
         }
         match self.tools {
             Tools::Profile => {}
@@ -86,7 +90,8 @@ impl Overlay {
 }
 
 fn preset_rows(dsh: &Dsh, copy: &Path) -> [Value; 4] {
-    let row = |name: &str| json!({"id": format!("paseo-{}", name.replace('/', "-")), "name": format!("@deepseek-ai/{name}")});
+    let row =
+        |name: &str| json!({"id": format!("paseo-{}", name.replace('/', "-")), "name": format!("@deepseek-ai/{name}")});
     let (runtime, mut registry, config) = if dsh.is_0_1() {
         let roots = [json!({"path": text(copy), "trust": "system"})];
         let config = json!({"default": "standard", "includeShippedRoot": false, "roots": roots});

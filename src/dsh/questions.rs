@@ -63,13 +63,23 @@ impl Children {
         self.question(dsh, "summaries", json!({"ids": ids})).await
     }
 
-    async fn question<T: DeserializeOwned>(self: &Arc<Self>, dsh: &Dsh, method: &str, params: Value) -> Result<T, Fault> {
+    async fn question<T: DeserializeOwned>(
+        self: &Arc<Self>,
+        dsh: &Dsh,
+        method: &str,
+        params: Value,
+    ) -> Result<T, Fault> {
         let overlay = Overlay { spares_settings: credentials::is_import_pending(dsh), ..Overlay::default() };
         self.lease(&Recipe { dsh: dsh.clone(), overlay }, Purpose::Question).await?.ask(method, params).await
     }
 
     /// Also readies the spare for a session with this recipe.
-    pub async fn commands(self: &Arc<Self>, recipe: &Recipe, cwd: &Path, preset: Option<&str>) -> Result<Vec<SlashCommand>, Fault> {
+    pub async fn commands(
+        self: &Arc<Self>,
+        recipe: &Recipe,
+        cwd: &Path,
+        preset: Option<&str>,
+    ) -> Result<Vec<SlashCommand>, Fault> {
         self.lease(recipe, Purpose::Session).await?.ask("commands", json!({"cwd": text(cwd), "preset": preset})).await
     }
 
@@ -95,7 +105,8 @@ impl Children {
         let (files, copy) = (recipe.files(), Arc::new(self.state.scratch()?));
         home::copy_settings(dsh, copy.path())?;
         let in_copy = dsh.clone().with_env([("DSH_HOME", text(copy.path()))]);
-        let overlay = Overlay { store: Some(copy), credentials_home: Some(dsh.home().to_owned()), ..Overlay::default() };
+        let overlay =
+            Overlay { store: Some(copy), credentials_home: Some(dsh.home().to_owned()), ..Overlay::default() };
         let in_copy = Recipe { dsh: in_copy, overlay };
         let booted = self.boot(&in_copy).await?;
         super::agent::adopt(&booted.child, &in_copy, &self.state.folder("empty")?).await?;

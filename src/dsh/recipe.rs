@@ -45,7 +45,12 @@ impl Recipe {
 
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
         let overlay = |Self { overlay: it, .. }: &Self| {
-            (it.tools, it.store.as_ref().map(|store| store.path().to_owned()), it.credentials_home.clone(), it.spares_settings)
+            (
+                it.tools,
+                it.store.as_ref().map(|store| store.path().to_owned()),
+                it.credentials_home.clone(),
+                it.spares_settings,
+            )
         };
         overlay(self) == overlay(other) && self.identity() == other.identity()
     }

@@ -10,7 +10,8 @@ use super::Id;
 pub struct Catalog {
     pub models: Vec<Model>,
     pub modes: Vec<Mode>,
-    pub default_model: String, pub default_mode: String,
+    pub default_model: String,
+    pub default_mode: String,
 }
 
 #[skip_serializing_none]

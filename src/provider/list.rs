@@ -24,7 +24,8 @@ pub(super) async fn sessions(
 ) -> Result<Vec<SessionSummary>, Fault> {
     let dsh = children.dsh().await?;
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let (folder, query, limit) = (cwd.map(real), query.unwrap_or_default().trim().to_lowercase(), limit.unwrap_or(usize::MAX));
+    let (folder, query, limit) =
+        (cwd.map(real), query.unwrap_or_default().trim().to_lowercase(), limit.unwrap_or(usize::MAX));
     let mut headers = children.headers(&dsh).await?;
     headers.retain(|header| folder.as_ref().is_none_or(|folder| real(&header.cwd) == *folder));
     // A rewound session would open as its successor, which is listed itself.

@@ -27,12 +27,15 @@ struct Provider {
 
 impl Provider {
     fn new(children: Arc<Children>, outbox: tokio::sync::mpsc::Sender<Event>) -> Self {
-        let host = Host { children, outbox, capabilities: Arc::default(), keeps_a_spare: true, tasks: TaskTracker::new() };
+        let host =
+            Host { children, outbox, capabilities: Arc::default(), keeps_a_spare: true, tasks: TaskTracker::new() };
         Self { host, sessions: HashMap::new(), closing: CancellationToken::new() }
     }
 
     async fn receive(&mut self, line: &str) {
-        let Ok(message) = serde_json::from_str::<Value>(line) else { return tracing::warn!(bytes = line.len(), "input is not JSON") };
+        let Ok(message) = serde_json::from_str::<Value>(line) else {
+            return tracing::warn!(bytes = line.len(), "input is not JSON");
+        };
         let id = |pointer| message.pointer(pointer).and_then(Value::as_str).and_then(Id::new);
         let (request_id, session_id, message_id) = (id("/requestId"), id("/sessionId"), id("/prompt/clientMessageId"));
         let kind = message["type"].as_str().unwrap_or_default().to_owned();
@@ -44,7 +47,9 @@ impl Provider {
             let error = format!("This plugin does not understand Paseo's `{kind}`. Update the plugin.");
             let refusal = match (request_id, session_id.zip(message_id)) {
                 (Some(request_id), _) => Some(Event::failed(request_id, error)),
-                (None, prompt) => prompt.map(|(session_id, message_id)| Event::refused_prompt(session_id, message_id, error)),
+                (None, prompt) => {
+                    prompt.map(|(session_id, message_id)| Event::refused_prompt(session_id, message_id, error))
+                }
             };
             return self.host.emit(refusal).await;
         };
@@ -83,9 +88,15 @@ impl Provider {
             }
             Input::Prompt { session_id, prompt } => (session_id, Request::Prompt(prompt)),
             Input::Interrupt { request_id, session_id } => (session_id, Request::Interrupt { request_id }),
-            Input::Permission { session_id, permission_id, response } => (session_id, Request::Answer { permission_id, response }),
-            Input::Configure { request_id, session_id, changes } => (session_id, Request::Configure { request_id, changes }),
-            Input::Revert { request_id, session_id, token, scope } => (session_id, Request::Revert { request_id, token, scope }),
+            Input::Permission { session_id, permission_id, response } => {
+                (session_id, Request::Answer { permission_id, response })
+            }
+            Input::Configure { request_id, session_id, changes } => {
+                (session_id, Request::Configure { request_id, changes })
+            }
+            Input::Revert { request_id, session_id, token, scope } => {
+                (session_id, Request::Revert { request_id, token, scope })
+            }
         };
         let refused = match self.sessions.get(&session_id) {
             Some(session) => session.send(request),
@@ -97,7 +108,9 @@ impl Provider {
     /// Slow answers must not hold up the sessions' inputs.
     fn answer(&self, event: impl Future<Output = Event> + Send + 'static) {
         let host = self.host.clone();
-        self.host.tasks.spawn(self.closing.clone().run_until_cancelled_owned(async move { host.emit([event.await]).await }));
+        self.host
+            .tasks
+            .spawn(self.closing.clone().run_until_cancelled_owned(async move { host.emit([event.await]).await }));
     }
 
     async fn shut_down(mut self) {
@@ -110,5 +123,7 @@ impl Provider {
 /// If dsh cannot list its models, the user still gets some: an agent is where they will be told why.
 async fn catalog(children: &Arc<Children>) -> Result<Catalog, Fault> {
     let listed = children.catalog(&children.dsh().await?).await;
-    Ok(listed.inspect_err(|fault| tracing::warn!(%fault, "using the built-in model list")).unwrap_or_else(|_| Catalog::built_in()))
+    Ok(listed
+        .inspect_err(|fault| tracing::warn!(%fault, "using the built-in model list"))
+        .unwrap_or_else(|_| Catalog::built_in()))
 }

@@ -27,19 +27,29 @@ impl Provider {
     pub(super) fn plugin_request(&mut self, request_id: Id, message: &Value) {
         let children = self.host.children.clone();
         match PluginRequest::deserialize(message) {
-            Ok(PluginRequest::Status) => self.reply(request_id, async move { Ok::<_, String>(status(&children).await) }),
-            Ok(PluginRequest::CatalogKey { force }) => self.reply(request_id, catalog_key(children, force == Some(true))),
+            Ok(PluginRequest::Status) => {
+                self.reply(request_id, async move { Ok::<_, String>(status(&children).await) })
+            }
+            Ok(PluginRequest::CatalogKey { force }) => {
+                self.reply(request_id, catalog_key(children, force == Some(true)))
+            }
             Ok(PluginRequest::Connect { mut capabilities }) => {
                 capabilities.retain(|offered| MANIFEST.capabilities.contains(offered));
                 let connected = json!({"capabilities": capabilities, "maxLineBytes": MAX_LINE_BYTES});
                 self.host.capabilities = capabilities.into();
                 self.reply(request_id, async { Ok::<_, String>(connected) });
             }
-            Err(_) => self.reply(request_id, async { Err::<(), _>("The entry and the binary are of different releases.") }),
+            Err(_) => {
+                self.reply(request_id, async { Err::<(), _>("The entry and the binary are of different releases.") })
+            }
         }
     }
 
-    fn reply(&self, request_id: Id, answer: impl Future<Output = Result<impl Serialize, impl Display>> + Send + 'static) {
+    fn reply(
+        &self,
+        request_id: Id,
+        answer: impl Future<Output = Result<impl Serialize, impl Display>> + Send + 'static,
+    ) {
         self.answer(async move {
             match answer.await {
                 Ok(result) => Event::Reply { request_id, result: Some(json!(result)), error: None },
@@ -52,7 +62,9 @@ impl Provider {
 pub async fn status(children: &Children) -> Status {
     let dsh = match children.dsh().await {
         Ok(dsh) => dsh,
-        Err(unavailable) => return Status { available: false, diagnostic: unavailable.to_string().trim_end().to_owned() },
+        Err(unavailable) => {
+            return Status { available: false, diagnostic: unavailable.to_string().trim_end().to_owned() };
+        }
     };
     let mut diagnostic = format!("dsh {} at {}", dsh.version, dsh.program.display());
     if MANIFEST.tested_dsh.iter().all(|tested| *tested < dsh.version) {

@@ -17,7 +17,8 @@ pub(super) fn approval(id: Id, call: &ToolCall, reason: Option<String>) -> Permi
     let detail = cards::detail(call, Stage::Running { output: "" });
     let argument = |name: &str| call.arguments[name].as_str();
     // Over plain ACP the request has no reason, so it is taken from the call.
-    let asked_for = argument("sandbox_permissions").map(|access| format!("Needs {access}: {}", argument("justification").unwrap_or_default()));
+    let asked_for = argument("sandbox_permissions")
+        .map(|access| format!("Needs {access}: {}", argument("justification").unwrap_or_default()));
     PermissionRequest {
         id,
         name: call.name.clone(),
@@ -39,7 +40,13 @@ pub(super) fn plan(id: Id, plan_text: String) -> PermissionRequest {
         action("approve", "Approve", Behavior::Allow, Variant::Primary, Some(Intent::Implement)),
     ];
     let kind = PermissionKind::Plan { metadata: PlanText { plan_text }, actions };
-    PermissionRequest { id, name: "exit_plan_mode".to_owned(), title: "Review the plan".to_owned(), description: None, kind }
+    PermissionRequest {
+        id,
+        name: "exit_plan_mode".to_owned(),
+        title: "Review the plan".to_owned(),
+        description: None,
+        kind,
+    }
 }
 
 pub(super) fn plan_reply(response: &PermissionResponse) -> Reply {
@@ -51,9 +58,13 @@ pub(super) fn plan_reply(response: &PermissionResponse) -> Reply {
 }
 
 pub(super) fn questions(id: Id, asked: &[dsh::Question]) -> PermissionRequest {
-    let option = |choice: &dsh::Choice| QuestionOption { label: choice.label.clone(), description: choice.description.clone() };
+    let option =
+        |choice: &dsh::Choice| QuestionOption { label: choice.label.clone(), description: choice.description.clone() };
     let question = |(asked, header): (&dsh::Question, String)| Question {
-        question: asked.detail.iter().fold(asked.question.clone(), |question, detail| format!("{question}\n\n{detail}")),
+        question: asked
+            .detail
+            .iter()
+            .fold(asked.question.clone(), |question, detail| format!("{question}\n\n{detail}")),
         header,
         options: asked.options.iter().map(option).collect(),
         multi_select: asked.multi_select,
@@ -64,7 +75,9 @@ pub(super) fn questions(id: Id, asked: &[dsh::Question]) -> PermissionRequest {
         name: "ask_user_question".to_owned(),
         title: asked.first().map(|first| first.question.clone()).unwrap_or_default(),
         description: None,
-        kind: PermissionKind::Question { input: Questions { questions: asked.iter().zip(headers(asked)).map(question).collect() } },
+        kind: PermissionKind::Question {
+            input: Questions { questions: asked.iter().zip(headers(asked)).map(question).collect() },
+        },
     }
 }
 
@@ -72,14 +85,17 @@ pub(super) fn questions_reply(asked: &[dsh::Question], response: &PermissionResp
     let given = response.updated_input.get("answers").filter(|_| response.behavior == Behavior::Allow);
     let Some(given) = given else { return Reply::Dismiss };
     let text = |header: &str| given.get(header).and_then(Value::as_str).unwrap_or_default();
-    Reply::Answers { answers: asked.iter().zip(headers(asked)).map(|(asked, header)| answer(asked, text(&header))).collect() }
+    Reply::Answers {
+        answers: asked.iter().zip(headers(asked)).map(|(asked, header)| answer(asked, text(&header))).collect(),
+    }
 }
 
 /// Paseo keys the answers by header, and dsh's headers may repeat or be missing.
 fn headers(asked: &[dsh::Question]) -> Vec<String> {
     let mut headers = Vec::new();
     for question in asked {
-        let wanted = question.header.as_deref().map(str::trim).filter(|header| !header.is_empty()).unwrap_or("Question");
+        let wanted =
+            question.header.as_deref().map(str::trim).filter(|header| !header.is_empty()).unwrap_or("Question");
         let mut candidates = std::iter::once(wanted.to_owned()).chain((2..).map(|number| format!("{wanted} {number}")));
         headers.extend(candidates.find(|header| !headers.contains(header)));
     }
@@ -96,7 +112,9 @@ fn answer(question: &dsh::Question, text: &str) -> Answer {
             if after.is_empty() { Some(after) } else { after.strip_prefix(", ").filter(|_| question.multi_select) }
         };
         let labels = question.options.iter().map(|choice| &choice.label).filter(|label| !selected.contains(label));
-        let Some((label, after)) = labels.filter_map(|label| Some((label, after(label)?))).max_by_key(|(label, _)| label.len()) else {
+        let Some((label, after)) =
+            labels.filter_map(|label| Some((label, after(label)?))).max_by_key(|(label, _)| label.len())
+        else {
             return Answer { id: question.id.clone(), selected, custom: (!rest.is_empty()).then(|| rest.to_owned()) };
         };
         selected.push(label.clone());
@@ -112,7 +130,8 @@ mod tests {
 
     fn question(header: Option<&str>, multi_select: bool) -> dsh::Question {
         let options = ["Yes", "Yes, do it", "No"].map(|label| json!({"label": label}));
-        let question = json!({"id": "q", "question": "?", "header": header, "options": options, "multiSelect": multi_select});
+        let question =
+            json!({"id": "q", "question": "?", "header": header, "options": options, "multiSelect": multi_select});
         serde_json::from_value(question).unwrap()
     }
 

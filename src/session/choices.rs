@@ -66,7 +66,9 @@ impl Choices {
                 next.before_plan = Some(self.mode());
             }
         }
-        if let Some(preset) = preset_in(&changes.settings).filter(|preset| !self.mcp_only && *preset != self.settings.preset) {
+        if let Some(preset) =
+            preset_in(&changes.settings).filter(|preset| !self.mcp_only && *preset != self.settings.preset)
+        {
             if self.has_turns {
                 return Err(ChoiceError::PresetFixed);
             }
@@ -95,13 +97,16 @@ impl Choices {
     fn preset_setting(&self) -> Option<Setting> {
         let value = self.settings.preset.as_deref().unwrap_or(NO_PRESET);
         let presets = self.catalog.presets.iter().map(|preset| (preset.label_and_purpose().0, preset.id.as_str()));
-        let options = [("No preset", NO_PRESET)].into_iter().chain(presets).filter(|(_, id)| !self.has_turns || *id == value);
+        let options =
+            [("No preset", NO_PRESET)].into_iter().chain(presets).filter(|(_, id)| !self.has_turns || *id == value);
         (!self.mcp_only && !self.catalog.presets.is_empty()).then(|| Setting::Select {
             id: Id::fixed(PRESET_SETTING),
             label: "Preset",
             description: "The tools and persona that dsh gives the agent. Fixed after the first turn.",
             value: value.to_owned(),
-            options: options.map(|(label, value)| SelectOption { label: label.to_owned(), value: value.to_owned() }).collect(),
+            options: options
+                .map(|(label, value)| SelectOption { label: label.to_owned(), value: value.to_owned() })
+                .collect(),
         })
     }
 }
@@ -157,12 +162,19 @@ fn thinking_options(model: &dsh::Model) -> Vec<ThinkingOption> {
 
 pub(super) fn mode(mode: Mode) -> paseo::Mode {
     let (label, description, icon, color_tier) = match mode {
-        Mode::ReadOnly => ("Read only", "Reads freely, and asks before it changes anything", "ShieldCheck", ColorTier::Safe),
-        Mode::WorkspaceWrite => {
-            ("Workspace write", "Edits and runs commands in this folder, and asks for more", "ShieldAlert", ColorTier::Moderate)
+        Mode::ReadOnly => {
+            ("Read only", "Reads freely, and asks before it changes anything", "ShieldCheck", ColorTier::Safe)
         }
+        Mode::WorkspaceWrite => (
+            "Workspace write",
+            "Edits and runs commands in this folder, and asks for more",
+            "ShieldAlert",
+            ColorTier::Moderate,
+        ),
         Mode::DangerFullAccess => ("Full access", "No sandbox, and no approvals", "ShieldOff", ColorTier::Dangerous),
-        Mode::Plan => ("Plan", "Explores read-only, then presents a plan for review", "ShieldEllipsis", ColorTier::Planning),
+        Mode::Plan => {
+            ("Plan", "Explores read-only, then presents a plan for review", "ShieldEllipsis", ColorTier::Planning)
+        }
     };
     paseo::Mode { id: Id::fixed(mode.id()), label, description, icon, color_tier }
 }

@@ -49,13 +49,17 @@ mod tests {
 
     #[test]
     fn format_1_keeps_its_exact_text() {
-        for text in [r#"{"version":1,"data":{"sessionId":"a"}}"#, r#"{"version":1,"data":{"sessionId":"a","home":"/h"}}"#] {
+        for text in
+            [r#"{"version":1,"data":{"sessionId":"a"}}"#, r#"{"version":1,"data":{"sessionId":"a","home":"/h"}}"#]
+        {
             assert_eq!(serde_json::to_string(&Persistence::from(read(text).unwrap())).unwrap(), text);
         }
     }
 
     #[test]
     fn another_format_is_refused() {
-        assert!(read(r#"{"version":2,"data":{"sessionId":"a"}}"#).is_err() && read(r#"{"version":1,"data":{}}"#).is_err());
+        assert!(
+            read(r#"{"version":2,"data":{"sessionId":"a"}}"#).is_err() && read(r#"{"version":1,"data":{}}"#).is_err()
+        );
     }
 }

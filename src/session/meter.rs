@@ -71,13 +71,18 @@ impl Meter {
     pub fn report(&self, window: Option<u64>, balance: &str) -> String {
         let Tokens { input, cached, output } = self.tokens;
         let Speed { requests, waiting_ms, writing_ms, written } = self.speed;
-        let context = self.usage(window).and_then(|usage| Some((usage.context_window_used_tokens, usage.context_window_max_tokens?)));
+        let context = self
+            .usage(window)
+            .and_then(|usage| Some((usage.context_window_used_tokens, usage.context_window_max_tokens?)));
         let rows = [
             ("Tokens", Some(format!("{input} in, {cached} in from the cache, {output} out"))),
             ("Cache hit rate", (100 * cached).checked_div(input + cached).map(|rate| format!("{rate}%"))),
             ("Context", context.map(|(used, size)| format!("{used} of {size} tokens"))),
             ("Time to first token", waiting_ms.checked_div(requests).map(|ms| format!("{ms} ms on average"))),
-            ("Tokens per second", (requests > 0).then(|| (written * 1000 / writing_ms.max(1).unsigned_abs()).to_string())),
+            (
+                "Tokens per second",
+                (requests > 0).then(|| (written * 1000 / writing_ms.max(1).unsigned_abs()).to_string()),
+            ),
             ("Cost", self.ledger.estimate()),
             ("Balance", Some(balance.to_owned())),
         ];

@@ -43,19 +43,36 @@ pub struct Report {
 /// A configuration with these choices, that keeps no history.
 pub fn config(Settings { model, effort, mode, preset }: Settings) -> SessionConfig {
     let settings = preset.into_iter().map(|preset| (PRESET_SETTING.to_owned(), preset.into())).collect();
-    SessionConfig { model, thinking_option: effort, mode: mode.map(|mode| mode.to_string()), settings, ..SessionConfig::default() }
+    SessionConfig {
+        model,
+        thinking_option: effort,
+        mode: mode.map(|mode| mode.to_string()),
+        settings,
+        ..SessionConfig::default()
+    }
 }
 
 /// Returns once the session has let go of its child. The end of `controls` cancels the run.
-pub async fn run(host: &Host, task: Task, mut controls: UnboundedReceiver<RunControl>, tell: impl Fn(RunEvent)) -> Report {
+pub async fn run(
+    host: &Host,
+    task: Task,
+    mut controls: UnboundedReceiver<RunControl>,
+    tell: impl Fn(RunEvent),
+) -> Report {
     let Task { config, text, limit, journal } = task;
     let (outbox, mut events) = mpsc::channel(64);
     let host = Host { outbox, capabilities: Vec::new().into(), keeps_a_spare: false, ..host.clone() };
-    let open = Open { request_id: Id::random(), session_id: Id::random(), config, persistence: None, history: History::Skip };
+    let open =
+        Open { request_id: Id::random(), session_id: Id::random(), config, persistence: None, history: History::Skip };
     let session = host.spawn(open, Role::OneOff { journal });
     drop(host);
     let input = PromptInput::Message { content: vec![Content::typed(text)] };
-    session.send(Request::Prompt(Prompt { client_message_id: Id::random(), delivery: Delivery::Auto, input, clear_pending_permissions: false }));
+    session.send(Request::Prompt(Prompt {
+        client_message_id: Id::random(),
+        delivery: Delivery::Auto,
+        input,
+        clear_pending_permissions: false,
+    }));
 
     let mut watcher = Watcher::default();
     let timeout = tokio::time::sleep(limit.unwrap_or(Duration::MAX));
@@ -82,9 +99,10 @@ pub async fn run(host: &Host, task: Task, mut controls: UnboundedReceiver<RunCon
 fn obey(session: &Inbox, control: Option<RunControl>) -> bool {
     session.send(match control {
         Some(RunControl::Answer(permission_id, response)) => Request::Answer { permission_id, response },
-        Some(RunControl::Mode(mode)) => {
-            Request::Configure { request_id: Id::random(), changes: Changes { mode: Some(Some(mode.to_string())), ..Changes::default() } }
-        }
+        Some(RunControl::Mode(mode)) => Request::Configure {
+            request_id: Id::random(),
+            changes: Changes { mode: Some(Some(mode.to_string())), ..Changes::default() },
+        },
         Some(RunControl::Cancel) | None => return false,
     });
     true
@@ -106,14 +124,18 @@ impl Watcher {
     fn see(&mut self, event: Event, tell: &impl Fn(RunEvent)) -> Option<Result<String, RunError>> {
         match event {
             Event::Opened(Opened { restoration: Restoration::Core { persistence, .. }, .. }) => {
-                self.session_id = persistence.and_then(|stored| Handle::try_from(stored).ok()).map(|handle| handle.session_id);
+                self.session_id =
+                    persistence.and_then(|stored| Handle::try_from(stored).ok()).map(|handle| handle.session_id);
             }
             Event::Item { item, .. } => self.row(item.row, tell),
             Event::Usage { usage, .. } => self.usage = Some(usage),
             Event::Permission { request, .. } => tell(RunEvent::Asked(Box::new(request))),
             Event::PermissionResolved { permission_id, .. } => tell(RunEvent::Resolved(permission_id)),
             Event::Turn { state: TurnState::Completed, .. } => {
-                return Some(Ok(self.message.take().map_or_else(|| std::mem::take(&mut self.earlier), |(_, text)| text)));
+                return Some(Ok(self
+                    .message
+                    .take()
+                    .map_or_else(|| std::mem::take(&mut self.earlier), |(_, text)| text)));
             }
             Event::Turn { state: TurnState::Canceled, .. } => return Some(Err(RunError::Stopped)),
             // A refused request is the open, or a mode that the run must not go on without.
@@ -128,7 +150,9 @@ impl Watcher {
 
     fn row(&mut self, row: Row, tell: &impl Fn(RunEvent)) {
         let (line, message) = match (row, &mut self.message) {
-            (Row::AssistantMessage { text, message_id }, Some((id, message))) if *id == message_id => return message.push_str(&text),
+            (Row::AssistantMessage { text, message_id }, Some((id, message))) if *id == message_id => {
+                return message.push_str(&text);
+            }
             (Row::AssistantMessage { text, message_id }, _) => (None, Some((message_id, text))),
             (Row::ToolCall { name, status: ToolStatus::Failed(error), .. }, _) => {
                 (Some(format!("  {name} failed: {}", error.lines().next().unwrap_or_default())), None)

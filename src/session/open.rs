@@ -10,7 +10,9 @@ use super::core::Session;
 use super::handle::UnknownHandle;
 use super::worker::Worker;
 use super::{Handle, Host};
-use crate::dsh::{self, AgentEvent, Catalog, Dsh, Fault, Mode, Resume, Settings, SlashCommand, Spec, Stored, Transport};
+use crate::dsh::{
+    self, AgentEvent, Catalog, Dsh, Fault, Mode, Resume, Settings, SlashCommand, Spec, Stored, Transport,
+};
 use crate::paseo::{self, Event, History, Id, Ids, Open, Opened, Restoration, SessionConfig};
 use crate::state::{Journal, Record};
 use crate::timeline::{Replay, SUBSESSION, Timeline};
@@ -18,7 +20,9 @@ use crate::timeline::{Replay, SUBSESSION, Timeline};
 pub(super) enum Role {
     /// Opened by Paseo.
     Agent,
-    OneOff { journal: Option<Journal> },
+    OneOff {
+        journal: Option<Journal>,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +47,12 @@ struct Opening {
 }
 
 #[tracing::instrument(skip_all, fields(session = %open.session_id, reopens = open.persistence.is_some()))]
-pub(super) async fn open(host: &Host, open: Open, role: Role, events: Sender<AgentEvent>) -> Result<(Session, Worker), OpenError> {
+pub(super) async fn open(
+    host: &Host,
+    open: Open,
+    role: Role,
+    events: Sender<AgentEvent>,
+) -> Result<(Session, Worker), OpenError> {
     let Open { request_id, session_id: id, config, persistence, history } = open;
     let (state, dsh) = (host.children.state(), host.children.dsh().await.map_err(Fault::from)?);
     let handle = persistence.map(Handle::try_from).transpose()?;
@@ -73,11 +82,19 @@ pub(super) async fn open(host: &Host, open: Open, role: Role, events: Sender<Age
     let journal = if let Role::OneOff { journal } = role { journal } else { None };
     let session_id = handle.map(|handle| state.latest_session(&handle.session_id));
     let draft = Spec { env: shared_env, ..spec.clone() };
-    let worker = Worker::new(host.clone(), spec, Resume { session_id: session_id.clone(), journal, ..Resume::default() }, home, events);
+    let worker = Worker::new(
+        host.clone(),
+        spec,
+        Resume { session_id: session_id.clone(), journal, ..Resume::default() },
+        home,
+        events,
+    );
 
     let mut opening = Opening { id, request_id, dsh, settings, worker };
     let mut session = match session_id {
-        Some(stored) => opening.reopen(&stored, history == History::Replay, preset_in(&config.settings).is_some()).await?,
+        Some(stored) => {
+            opening.reopen(&stored, history == History::Replay, preset_in(&config.settings).is_some()).await?
+        }
         None if is_draft => opening.draft(&draft).await,
         None => opening.start(false).await?,
     };
@@ -168,7 +185,8 @@ impl Opening {
     }
 
     async fn commands(&self, spec: &Spec) -> Vec<SlashCommand> {
-        let commands = self.worker.host.children.commands(&self.recipe(spec), &spec.cwd, self.settings.preset.as_deref()).await;
+        let commands =
+            self.worker.host.children.commands(&self.recipe(spec), &spec.cwd, self.settings.preset.as_deref()).await;
         commands.inspect_err(|fault| tracing::info!(%fault, "no commands")).unwrap_or_default()
     }
 
@@ -177,17 +195,36 @@ impl Opening {
     }
 
     /// Sends `session.opened`, and makes the state machine.
-    async fn announce(&self, catalog: Catalog, before_plan: Option<Mode>, has_turns: bool, title: Option<String>) -> Session {
+    async fn announce(
+        &self,
+        catalog: Catalog,
+        before_plan: Option<Mode>,
+        has_turns: bool,
+        title: Option<String>,
+    ) -> Session {
         let Worker { host, spec, .. } = &self.worker;
         let cwd = spec.cwd.to_string_lossy().into_owned();
         let is_plain = self.worker.agent.as_ref().is_some_and(dsh::Agent::is_plain);
         let can_rewind = !is_plain && spec.store.is_none();
         let offered = host.capabilities.iter().filter(|name| can_rewind || !name.starts_with("session.revert."));
         let capabilities: Vec<_> = offered.cloned().collect();
-        let timeline = Timeline::new(self.id.clone(), Ids::random(), cwd.clone(), capabilities.iter().any(|name| name == SUBSESSION));
-        let restoration = Restoration::Core { request_id: self.request_id.clone(), persistence: self.worker.persistence() };
+        let timeline = Timeline::new(
+            self.id.clone(),
+            Ids::random(),
+            cwd.clone(),
+            capabilities.iter().any(|name| name == SUBSESSION),
+        );
+        let restoration =
+            Restoration::Core { request_id: self.request_id.clone(), persistence: self.worker.persistence() };
         host.emit([Event::Opened(Opened { session_id: self.id.clone(), cwd, title, capabilities, restoration })]).await;
-        let choices = Choices { catalog, settings: self.settings.clone(), before_plan, mcp_only: spec.mcp_only, is_plain, has_turns };
+        let choices = Choices {
+            catalog,
+            settings: self.settings.clone(),
+            before_plan,
+            mcp_only: spec.mcp_only,
+            is_plain,
+            has_turns,
+        };
         Session::new(self.id.clone(), timeline, choices, host.children.idle_limit(), Instant::now())
     }
 }

@@ -14,7 +14,8 @@ impl Worker {
     pub(super) async fn rewind(&mut self, message_id: String, scope: RevertScope) -> Result<String, Fault> {
         let state = self.host.children.state().clone();
         let old = self.resume.session_id.clone().ok_or(Fault::NoSuchMessage)?;
-        let journal = (scope != RevertScope::Conversation).then(|| self.resume.journal.clone().unwrap_or_else(|| state.journal_of(&old)));
+        let journal = (scope != RevertScope::Conversation)
+            .then(|| self.resume.journal.clone().unwrap_or_else(|| state.journal_of(&old)));
         let mut new = None;
         if scope != RevertScope::Files {
             // A refusal should not leave a copy in dsh's store.
@@ -27,11 +28,20 @@ impl Worker {
         }
         let successor = new.clone();
         let commit = move || match journal {
-            Some(journal) => Ok(Some(journal.restore(&message_id, successor.as_deref().map(|new| (old.as_str(), new)))?)),
-            None => state.update_record(&old, |record| record.successor = successor).map(|()| None).map_err(Fault::from),
+            Some(journal) => {
+                Ok(Some(journal.restore(&message_id, successor.as_deref().map(|new| (old.as_str(), new)))?))
+            }
+            None => {
+                state.update_record(&old, |record| record.successor = successor).map(|()| None).map_err(Fault::from)
+            }
         };
         // Tracked, so that it is seen through even if the session closes meanwhile.
-        let restored = self.host.tasks.spawn_blocking(commit).await.unwrap_or_else(|bug| std::panic::resume_unwind(bug.into_panic()))?;
+        let restored = self
+            .host
+            .tasks
+            .spawn_blocking(commit)
+            .await
+            .unwrap_or_else(|bug| std::panic::resume_unwind(bug.into_panic()))?;
         let notice = notice(new.is_some(), restored.as_ref(), &self.spec.cwd);
         if new.is_some() {
             (self.resume.session_id, self.resume.read_files) = (new, ReadFiles::default());
@@ -43,7 +53,8 @@ impl Worker {
 
 fn notice(has_forked: bool, restored: Option<&Restored>, cwd: &Path) -> String {
     let list = |verb: &str, files: &[PathBuf]| {
-        let names = files.iter().take(FILES_NAMED).map(|file| file.strip_prefix(cwd).unwrap_or(file).display().to_string());
+        let names =
+            files.iter().take(FILES_NAMED).map(|file| file.strip_prefix(cwd).unwrap_or(file).display().to_string());
         let more = (files.len() > FILES_NAMED).then(|| format!("and {} more", files.len() - FILES_NAMED));
         (!files.is_empty()).then(|| format!("{verb}: {}.", names.chain(more).collect::<Vec<_>>().join(", ")))
     };

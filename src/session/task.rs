@@ -84,14 +84,24 @@ impl Host {
             // A bug costs one session, and Paseo reopens that at its next prompt.
             if AssertUnwindSafe(life).catch_unwind().await.is_err() {
                 let error = Error::new("The plugin hit a bug in this agent. `paseo plugin logs` has the details.");
-                host.emit([Event::Failed { request_id, error: error.clone() }, Event::RuntimeFailed { session_id, error }]).await;
+                host.emit([
+                    Event::Failed { request_id, error: error.clone() },
+                    Event::RuntimeFailed { session_id, error },
+                ])
+                .await;
             }
             drop(ending);
         });
         Inbox { inputs, ended, _close: closing.drop_guard() }
     }
 
-    async fn live(self, request: Open, role: Role, inputs: (UnboundedSender<Input>, UnboundedReceiver<Input>), closing: CancellationToken) {
+    async fn live(
+        self,
+        request: Open,
+        role: Role,
+        inputs: (UnboundedSender<Input>, UnboundedReceiver<Input>),
+        closing: CancellationToken,
+    ) {
         let (request_id, session_id) = (request.request_id.clone(), request.session_id.clone());
         let (agent_events, from_agent) = mpsc::channel(AGENT_EVENTS);
         let (to_session, mut inputs) = inputs;
@@ -135,7 +145,9 @@ impl Host {
                 Some(event) = from_agent.recv() => Input::Agent(event),
             };
             // An operation ends after the events that it caused.
-            while matches!(input, Input::Done(_)) && let Ok(event) = from_agent.try_recv() {
+            while matches!(input, Input::Done(_))
+                && let Ok(event) = from_agent.try_recv()
+            {
                 session.handle(Instant::now(), Input::Agent(event));
             }
             session.handle(Instant::now(), input);

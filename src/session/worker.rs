@@ -107,7 +107,9 @@ impl Worker {
             Op::Refresh if self.agent.as_ref().is_some_and(Agent::is_outdated) => self.park().await?,
             Op::Refresh => {}
             Op::ExplainKey(failure) => {
-                return Ok(Outcome::Text(self.agent.as_ref().ok_or(Fault::Gone)?.explain_key(settings, &failure).await));
+                return Ok(Outcome::Text(
+                    self.agent.as_ref().ok_or(Fault::Gone)?.explain_key(settings, &failure).await,
+                ));
             }
             Op::Rewind { message_id, scope } => return self.rewind(message_id, scope).await.map(Outcome::Text),
         }
@@ -142,7 +144,7 @@ impl Worker {
     async fn send(&mut self, settings: &Settings, mut message: Message) -> Result<(), Fault> {
         let instructions = self.spec.instructions.as_deref().filter(|_| self.owes_instructions);
         // Last, since dsh takes the title from the first words.
-message.parts.extend(instructions.map(prompt::instructions));
+        message.parts.extend(instructions.map(prompt::instructions));
         self.agent.as_mut().ok_or(Fault::Gone)?.send(settings, message).await?;
         self.owes_instructions = false;
         Ok(())

@@ -61,7 +61,7 @@ impl State {
     }
 
     /// Removes what killed processes left, and what is past its limits.
- pub fn tidy(&self) {
+    pub fn tidy(&self) {
         self.sweep_scratch();
         self.prune_snapshots();
         self.prune(IMAGE_FOLDER, IMAGE_AGE);

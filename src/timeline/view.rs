@@ -118,7 +118,11 @@ impl View {
 
     fn write(&self, row: Row, pen: &mut Pen) {
         let id = if let Row::ToolCall { call_id, .. } = &row { call_id.clone() } else { pen.ids.fresh() };
-        pen.out.push(Event::Item { session_id: self.session_id.clone(), item: Item { id, row }, timestamp: pen.timestamp });
+        pen.out.push(Event::Item {
+            session_id: self.session_id.clone(),
+            item: Item { id, row },
+            timestamp: pen.timestamp,
+        });
     }
 
     fn say(&mut self, text: String, pen: &mut Pen) {
@@ -195,7 +199,8 @@ impl View {
     }
 
     pub fn tick(&mut self, now: Instant, pen: &mut Pen) {
-        if let Some(stream) = self.stream.as_mut().filter(|stream| !stream.held.is_empty() && stream.quiet_until <= now) {
+        if let Some(stream) = self.stream.as_mut().filter(|stream| !stream.held.is_empty() && stream.quiet_until <= now)
+        {
             stream.quiet_until = now + self.pace;
             self.flush(pen);
         }

@@ -77,8 +77,8 @@ pub struct Agent {
     recipe: Recipe,
     spec: Arc<Spec>,
     state: State,
- pub journal: Option<Journal>,
- /// The set-up that the child booted with, if something was wrong with it.
+    pub journal: Option<Journal>,
+    /// The set-up that the child booted with, if something was wrong with it.
     broken_setup: Option<Files>,
     /// The ACP values of the model and the effort.
     selected: Option<(String, Option<String>)>,
@@ -100,7 +100,10 @@ impl Spec {
             None => Tools::Profile,
         };
         let credentials_home = home::is_isolated(state, own.home()).then(|| dsh.home().to_owned());
-        Recipe { dsh: own, overlay: Overlay { tools, store: self.store.clone(), credentials_home, spares_settings: false } }
+        Recipe {
+            dsh: own,
+            overlay: Overlay { tools, store: self.store.clone(), credentials_home, spares_settings: false },
+        }
     }
 }
 
@@ -113,9 +116,11 @@ impl Agent {
         matches!(self.source, Source::Plain { .. })
     }
 
-    pub fn has_exited(&self) -> bool { self.child.has_exited() }
+    pub fn has_exited(&self) -> bool {
+        self.child.has_exited()
+    }
 
-/// Whether the next child should be plain.
+    /// Whether the next child should be plain.
     pub fn is_garbled(&self) -> bool {
         self.child.link.inbox.is_garbled()
     }
@@ -154,7 +159,9 @@ impl Agent {
 
     /// The agent works on without its record, so a failure is only logged.
     pub fn record(&self, change: impl FnOnce(&mut Record)) {
-        if self.spec.store.is_none() && let Err(error) = self.state.update_record(&self.session_id, change) {
+        if self.spec.store.is_none()
+            && let Err(error) = self.state.update_record(&self.session_id, change)
+        {
             tracing::warn!(%error, "not recorded");
         }
     }
@@ -163,7 +170,8 @@ impl Agent {
         let mut denied = Map::new();
         if mode != Mode::DangerFullAccess {
             let unconfined = ["cordis_run"].into_iter().chain(self.dsh().is_0_1().then_some("run_code"));
-            let why = |name| format!("{name} runs outside the sandbox, so it needs danger-full-access. The mode is {mode}.");
+            let why =
+                |name| format!("{name} runs outside the sandbox, so it needs danger-full-access. The mode is {mode}.");
             denied.extend(unconfined.map(|name| (name.to_owned(), why(name).into())));
         }
         // Paseo's own MCP tools include terminals.
@@ -175,7 +183,8 @@ impl Agent {
 
     pub async fn set_model(&mut self, settings: &Settings) -> Result<(), Fault> {
         let model = self.model(settings).await?;
-        let effort = model.effort(settings.effort.as_deref()).filter(|&effort| Some(effort) != model.default_effort.as_deref());
+        let effort =
+            model.effort(settings.effort.as_deref()).filter(|&effort| Some(effort) != model.default_effort.as_deref());
         let wanted = (model.acp_value(), effort.map(String::from));
         if self.selected.as_ref() == Some(&wanted) {
             return Ok(());
@@ -186,7 +195,8 @@ impl Agent {
             self.child.link.acp::<Value>("session/set_config_option", params)
         };
         // Setting the model resets the effort.
-        let (model_set, effort_set) = (set("model", &wanted.0), wanted.1.as_deref().map(|effort| set("reasoning_effort", effort)));
+        let (model_set, effort_set) =
+            (set("model", &wanted.0), wanted.1.as_deref().map(|effort| set("reasoning_effort", effort)));
         match model_set.await {
             // Without a key, 0.2.1 has no DeepSeek models.
             Err(Fault::Refused { .. }) if model.route == DEEPSEEK_ROUTE => return Err(self.no_key().await),
@@ -211,7 +221,9 @@ impl Agent {
             Err(_) if route == DEEPSEEK_ROUTE && self.catalog.models().iter().all(|model| model.route != route) => {
                 Err(self.no_key().await)
             }
-            Err(unknown) if route == gateway::ROUTE => Err(Gateway::from_env(&self.dsh().env).map_or_else(Fault::from, |_| unknown)),
+            Err(unknown) if route == gateway::ROUTE => {
+                Err(Gateway::from_env(&self.dsh().env).map_or_else(Fault::from, |_| unknown))
+            }
             Err(unknown) => Err(unknown),
         }
     }
@@ -285,7 +297,9 @@ impl Agent {
     }
 
     /// Whether ending the child now would lose something. Plain ACP cannot tell, so it is never parked for being idle.
- pub async fn holds_work(&self) -> Result<bool, Fault> { if self.is_plain() { return Ok(false);
+    pub async fn holds_work(&self) -> Result<bool, Fault> {
+        if self.is_plain() {
+            return Ok(false);
         }
         let stdio = self.spec.mcp_servers.iter().filter(|server| matches!(server.transport, Transport::Stdio { .. }));
         let params = json!({"stdioServers": stdio.map(|server| &server.name).collect::<Vec<_>>()});

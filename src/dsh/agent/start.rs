@@ -98,7 +98,14 @@ impl Start<'_> {
         agent.recipe.dsh.version = recipe.dsh.version;
         match self.attach(&mut agent, &mut warnings).await {
             Ok(commands) => {
-                let started = Started { catalog: agent.catalog.clone(), commands, mode: agent.mode, is_plain: false, is_impaired: agent.broken_setup.is_some(), warnings };
+                let started = Started {
+                    catalog: agent.catalog.clone(),
+                    commands,
+                    mode: agent.mode,
+                    is_plain: false,
+                    is_impaired: agent.broken_setup.is_some(),
+                    warnings,
+                };
                 Ok((agent, started))
             }
             Err(fault) => Err(explain_start(&agent.child, fault).await),
@@ -108,7 +115,11 @@ impl Start<'_> {
     async fn attach(&self, agent: &mut Agent, warnings: &mut Vec<String>) -> Result<Vec<SlashCommand>, Fault> {
         let (Self { spec, settings, resume, .. }, link) = (self, agent.child.link.clone());
         let preset = settings.preset.as_deref().filter(|_| !spec.mcp_only);
-        warnings.extend(adopt(&agent.child, &self.recipe, &spec.cwd).await?.map(|error| dotenv_left_out(&link.inbox.excerpt(&error))));
+        warnings.extend(
+            adopt(&agent.child, &self.recipe, &spec.cwd)
+                .await?
+                .map(|error| dotenv_left_out(&link.inbox.excerpt(&error))),
+        );
         agent.catalog = link.companion::<Listing>("catalog", json!({})).await?.into();
         let mode = settings.mode.unwrap_or(agent.catalog.default_mode);
         if let Some(preset) = preset {
@@ -146,7 +157,7 @@ impl Start<'_> {
             recipe: self.recipe.clone(),
             spec: self.spec.clone(),
             state: self.children.state().clone(),
- journal: None,
+            journal: None,
             broken_setup,
             selected: None,
             mode: None,
@@ -154,7 +165,12 @@ impl Start<'_> {
     }
 
     /// ACP's answer to `session/new` or `session/resume`.
-    pub(super) async fn open_session(&self, link: &Link, servers: &[McpServer], limit: Duration) -> Result<Value, Fault> {
+    pub(super) async fn open_session(
+        &self,
+        link: &Link,
+        servers: &[McpServer],
+        limit: Duration,
+    ) -> Result<Value, Fault> {
         let mut params = json!({"cwd": text(&self.spec.cwd), "mcpServers": mcp::for_acp(servers)});
         let Some(id) = &self.resume.session_id else { return link.call("session/new", params, limit).await };
         params["sessionId"] = id.as_str().into();
@@ -186,7 +202,10 @@ pub(in crate::dsh) async fn adopt(child: &Child, recipe: &Recipe, cwd: &Path) ->
 }
 
 pub(super) fn dotenv_left_out(error: &str) -> String {
-    format!("The project's .env is left out, as dsh refuses it. {}", error.trim_start_matches("Error: ").trim_start_matches("dsh: "))
+    format!(
+        "The project's .env is left out, as dsh refuses it. {}",
+        error.trim_start_matches("Error: ").trim_start_matches("dsh: ")
+    )
 }
 
 /// A set-up that dsh cannot work with often shows only now, as a vague refusal with the cause on stderr.

@@ -42,9 +42,10 @@ impl Start<'_> {
             warnings.extend(culprits);
         };
         plain::learn_models(&mut catalog, &opened);
-        let mut agent = Agent { catalog: catalog.clone(), mode, ..self.agent(child, Source::Plain { why, prompt: None }, None) };
+        let mut agent =
+            Agent { catalog: catalog.clone(), mode, ..self.agent(child, Source::Plain { why, prompt: None }, None) };
         self.bind(&mut agent, &opened);
-agent.record(|record| record.mode = mode.map(|mode| mode.id().to_owned()));
+        agent.record(|record| record.mode = mode.map(|mode| mode.id().to_owned()));
         agent.set_model(settings).await.ok();
         Ok((agent, Started { catalog, commands: Vec::new(), mode, is_plain: true, is_impaired: false, warnings }))
     }

@@ -10,11 +10,27 @@ use crate::paseo::{Changes, Event, Id, Level, RevertScope};
 use crate::session::choices::Choices;
 
 pub(super) enum Job {
-    Send { turn: Id, message: Message },
-    Command { turn: Id, line: String },
-    ExplainKey { turn: Id, failure: ModelFailure },
-    Configure { changes: Changes, origin: Origin },
-    Rewind { request_id: Id, message_id: String, scope: RevertScope },
+    Send {
+        turn: Id,
+        message: Message,
+    },
+    Command {
+        turn: Id,
+        line: String,
+    },
+    ExplainKey {
+        turn: Id,
+        failure: ModelFailure,
+    },
+    Configure {
+        changes: Changes,
+        origin: Origin,
+    },
+    Rewind {
+        request_id: Id,
+        message_id: String,
+        scope: RevertScope,
+    },
     /// Only has the child started, so that its commands are known.
     Wake,
     Stop,
@@ -35,10 +51,20 @@ pub(super) enum Origin {
 pub(super) enum Doing {
     /// For the first job in the queue.
     Start,
-    Deliver { turn: Id, is_steer: bool },
-    ExplainKey { turn: Id },
-    Apply { next: Box<Choices>, origin: Origin },
-    Rewind { request_id: Id },
+    Deliver {
+        turn: Id,
+        is_steer: bool,
+    },
+    ExplainKey {
+        turn: Id,
+    },
+    Apply {
+        next: Box<Choices>,
+        origin: Origin,
+    },
+    Rewind {
+        request_id: Id,
+    },
     Stop,
     Park,
 }
@@ -74,7 +100,9 @@ impl Session {
     pub(super) fn revert(&mut self, request_id: Id, token: &Value, scope: RevertScope) {
         let is_running = self.turn.is_some() && self.stop_deadline().is_none();
         match token.as_str() {
-            _ if is_running => self.events.push(Event::failed(request_id, "The agent is working. Stop it, then rewind.")),
+            _ if is_running => {
+                self.events.push(Event::failed(request_id, "The agent is working. Stop it, then rewind."))
+            }
             Some(id) => self.jobs.push_back(Job::Rewind { request_id, message_id: id.to_owned(), scope }),
             None => self.events.push(Event::failed(request_id, Fault::NoSuchMessage)),
         }
@@ -102,7 +130,9 @@ impl Session {
                 None => return,
                 Some(Job::Send { turn, message }) => self.deliver(turn, message.steer, Op::Send(message)),
                 Some(Job::Command { turn, line }) => self.deliver(turn, false, Op::Command(line)),
-                Some(Job::ExplainKey { turn, failure }) => self.order(Doing::ExplainKey { turn }, Op::ExplainKey(failure)),
+                Some(Job::ExplainKey { turn, failure }) => {
+                    self.order(Doing::ExplainKey { turn }, Op::ExplainKey(failure))
+                }
                 Some(Job::Configure { changes, origin }) => match self.choices.with(&changes) {
                     Ok(next) => self.apply(next, origin),
                     Err(error) => self.refuse(origin, error.to_string()),
@@ -138,7 +168,8 @@ impl Session {
 
     pub(super) fn done(&mut self, now: Instant, Done { result, has_child, persistence }: Done) {
         self.last_active = now;
-        self.events.extend(persistence.map(|persistence| Event::Persistence { session_id: self.id.clone(), persistence }));
+        self.events
+            .extend(persistence.map(|persistence| Event::Persistence { session_id: self.id.clone(), persistence }));
         let (had_child, cause) = (self.child.is_some(), result.as_ref().err().cloned());
         let Some(doing) = self.doing.take() else { return };
         match (doing, result) {
@@ -153,7 +184,11 @@ impl Session {
                 self.publish_config();
             }
             (Doing::Deliver { is_steer: true, .. }, Err(error)) => {
-                self.timeline.notify(Level::Error, format!("That message was not delivered. {error}"), &mut self.events);
+                self.timeline.notify(
+                    Level::Error,
+                    format!("That message was not delivered. {error}"),
+                    &mut self.events,
+                );
             }
             (Doing::Deliver { turn, .. }, Err(error)) => self.fail_turn(&turn, error),
             (Doing::ExplainKey { turn }, Ok(Outcome::Text(error))) => {
@@ -170,7 +205,9 @@ impl Session {
                 self.timeline.notify(Level::Info, notice, &mut self.events);
                 self.events.push(Event::Completed { request_id });
             }
-            (Doing::Rewind { request_id }, other) => self.events.push(Event::failed(request_id, other.err().unwrap_or_default())),
+            (Doing::Rewind { request_id }, other) => {
+                self.events.push(Event::failed(request_id, other.err().unwrap_or_default()))
+            }
             _ => {}
         }
         if !has_child {
@@ -215,13 +252,19 @@ impl Session {
 
     pub(super) fn abandon_jobs(&mut self) {
         let doing = match self.doing.take() {
-            Some(Doing::Apply { origin: Origin::Request(request_id), .. } | Doing::Rewind { request_id }) => Some(request_id),
+            Some(Doing::Apply { origin: Origin::Request(request_id), .. } | Doing::Rewind { request_id }) => {
+                Some(request_id)
+            }
             _ => None,
         };
         let waiting = self.jobs.drain(..).filter_map(|job| match job {
-            Job::Configure { origin: Origin::Request(request_id), .. } | Job::Rewind { request_id, .. } => Some(request_id),
+            Job::Configure { origin: Origin::Request(request_id), .. } | Job::Rewind { request_id, .. } => {
+                Some(request_id)
+            }
             _ => None,
         });
-        self.events.extend(doing.into_iter().chain(waiting).map(|request_id| Event::failed(request_id, "The agent was closed.")));
+        self.events.extend(
+            doing.into_iter().chain(waiting).map(|request_id| Event::failed(request_id, "The agent was closed.")),
+        );
     }
 }

@@ -103,7 +103,10 @@ impl Session {
 
     /// When to send [`Input::Tick`].
     pub fn deadline(&self) -> Option<Instant> {
-        [self.timeline.deadline(), self.stop_deadline(), self.silence_deadline(), self.idle_deadline()].into_iter().flatten().min()
+        [self.timeline.deadline(), self.stop_deadline(), self.silence_deadline(), self.idle_deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub fn take_events(&mut self) -> Vec<Event> {

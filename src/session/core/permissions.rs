@@ -38,15 +38,23 @@ impl Session {
         let id = self.timeline.fresh_id();
         let (request, kind) = match what {
             Ask::Approval { call, name, arguments, reason } => {
-                let told = || ToolCall { id: call.clone(), name: name.unwrap_or_default(), arguments: arguments.unwrap_or(Value::Null) };
+                let told = || ToolCall {
+                    id: call.clone(),
+                    name: name.unwrap_or_default(),
+                    arguments: arguments.unwrap_or(Value::Null),
+                };
                 let call = self.timeline.call(&call).cloned().unwrap_or_else(told);
                 (asks::approval(id, &call, reason), Kind::Approval)
             }
             Ask::PlanReview { plan } => (asks::plan(id, plan), Kind::Plan),
             // Paseo would draw nothing, and wait.
-            Ask::Questions { questions } if questions.is_empty() => return self.orders.push(Order::Reply(ask, Reply::Dismiss)),
+            Ask::Questions { questions } if questions.is_empty() => {
+                return self.orders.push(Order::Reply(ask, Reply::Dismiss));
+            }
             Ask::Questions { questions } => (asks::questions(id, &questions), Kind::Questions(questions)),
-            Ask::PresetRun { call, preset, task, timeout_ms } => return self.start_run(ask, call, &preset, task, timeout_ms),
+            Ask::PresetRun { call, preset, task, timeout_ms } => {
+                return self.start_run(ask, call, &preset, task, timeout_ms);
+            }
         };
         self.raise(request, ask, kind);
     }
@@ -60,7 +68,8 @@ impl Session {
     /// Takes down the cards that match, and returns them.
     fn resolve(&mut self, matches: impl Fn(&OpenAsk) -> bool) -> Vec<OpenAsk> {
         let resolved: Vec<_> = self.asks.extract_if(.., |open| matches(open)).collect();
-        let event = |open: &OpenAsk| Event::PermissionResolved { session_id: self.id.clone(), permission_id: open.id.clone() };
+        let event =
+            |open: &OpenAsk| Event::PermissionResolved { session_id: self.id.clone(), permission_id: open.id.clone() };
         self.events.extend(resolved.iter().map(event));
         resolved
     }
@@ -87,7 +96,9 @@ impl Session {
             Kind::Questions(questions) => asks::questions_reply(&questions, response),
             Kind::Plan => match asks::plan_reply(response) {
                 Reply::Allow if self.choices.mode() == dsh::Mode::Plan => {
-                    return self.jobs.push_back(Job::switch(self.choices.mode_after_plan().to_string(), Origin::Plan(ask)));
+                    return self
+                        .jobs
+                        .push_back(Job::switch(self.choices.mode_after_plan().to_string(), Origin::Plan(ask)));
                 }
                 other => other,
             },
@@ -115,13 +126,21 @@ impl Session {
         let preset = dsh::preset_id(preset);
         let limit = match timeout_ms {
             None => Ok(PRESET_RUN_LIMIT),
-            Some(ms) => Duration::try_from_secs_f64(ms / 1000.0).ok().filter(|limit| !limit.is_zero()).ok_or("timeoutMs must be above zero."),
+            Some(ms) => Duration::try_from_secs_f64(ms / 1000.0)
+                .ok()
+                .filter(|limit| !limit.is_zero())
+                .ok_or("timeoutMs must be above zero."),
         };
-        let known = preset.as_deref().map(|id| self.choices.catalog.preset(id)).transpose().map_err(|unknown| unknown.to_string());
+        let known = preset
+            .as_deref()
+            .map(|id| self.choices.catalog.preset(id))
+            .transpose()
+            .map_err(|unknown| unknown.to_string());
         match known.and(limit.map_err(String::from)) {
             Ok(limit) => {
                 // A run has no plan of its own to present.
-                let settings = Settings { mode: Some(self.choices.mode().sandbox()), preset, ..self.choices.settings.clone() };
+                let settings =
+                    Settings { mode: Some(self.choices.mode().sandbox()), preset, ..self.choices.settings.clone() };
                 self.runs.push((run, call));
                 self.orders.push(Order::StartRun { run, settings, task, limit });
             }

@@ -14,14 +14,21 @@ pub(super) enum Work {
     Message(Message),
     Command(String),
     /// dsh's own `/plan` and `/permission` would switch behind Paseo's back, and `/plan` would not make it read-only.
-    Switch { mode: String, then: Option<Message> },
+    Switch {
+        mode: String,
+        then: Option<Message>,
+    },
     ShowMode,
     Usage,
 }
 
 impl Session {
     pub(super) fn prompt(&mut self, Prompt { client_message_id, delivery, input, clear_pending_permissions }: Prompt) {
-        let joined = self.turn.as_ref().filter(|turn| turn.phase == Phase::Running && !self.choices.is_plain).map(|turn| turn.id.clone());
+        let joined = self
+            .turn
+            .as_ref()
+            .filter(|turn| turn.phase == Phase::Running && !self.choices.is_plain)
+            .map(|turn| turn.id.clone());
         let accepted = self.read(input).and_then(|(text, work)| match (delivery, work, joined) {
             (Delivery::Auto, work, _) => Ok((text, work, None)),
             (Delivery::Steer, work @ Work::Message(_), Some(turn)) => Ok((text, work, Some(turn))),
@@ -36,7 +43,12 @@ impl Session {
             Work::Message(message) | Work::Switch { then: Some(message), .. } => Some(message.id.clone()),
             _ => None,
         };
-        let echo = Row::UserMessage { text, message_id: id.clone(), client_message_id: Some(client_message_id.clone()), revert_token: id };
+        let echo = Row::UserMessage {
+            text,
+            message_id: id.clone(),
+            client_message_id: Some(client_message_id.clone()),
+            revert_token: id,
+        };
         self.timeline.add(echo, &mut self.events);
         let result = match (work, joined) {
             (Work::Message(message), Some(turn)) => {
@@ -78,7 +90,9 @@ impl Session {
             ("permission", mode) => Work::Switch { mode: mode.to_owned(), then: None },
             ("plan", "off") if self.choices.mode() != Mode::Plan => Work::ShowMode,
             ("plan", "off") => Work::Switch { mode: self.choices.mode_after_plan().to_string(), then: None },
-            ("plan", task) => Work::Switch { mode: Mode::Plan.to_string(), then: (!task.is_empty()).then(|| message(text(task))) },
+            ("plan", task) => {
+                Work::Switch { mode: Mode::Plan.to_string(), then: (!task.is_empty()).then(|| message(text(task))) }
+            }
             _ if is_command => Work::Command(line.clone()),
             _ => Work::Message(message(text(&line))),
         };
@@ -123,7 +137,11 @@ impl Session {
         let mut commands = vec![Command { name: Id::fixed(USAGE), description, argument_hint: None }];
         for command in &self.commands {
             if let Some(name) = Id::new(&command.name).filter(|name| commands.iter().all(|known| known.name != *name)) {
-                commands.push(Command { name, description: command.description.clone(), argument_hint: command.hint.clone() });
+                commands.push(Command {
+                    name,
+                    description: command.description.clone(),
+                    argument_hint: command.hint.clone(),
+                });
             }
         }
         commands.sort_by(|a, b| a.name.cmp(&b.name));

@@ -32,7 +32,9 @@ pub(super) enum Phase {
     Running,
     /// `/usage` waits for the balance.
     Reporting,
-    Stopping { deadline: Instant },
+    Stopping {
+        deadline: Instant,
+    },
 }
 
 pub(super) struct Queued {
@@ -82,7 +84,8 @@ impl Session {
             Phase::Reporting => false,
             Phase::Running => {
                 // While an earlier turn is still being stopped, the activity is that turn's.
-                let is_at_rest = self.is_stop_pending() || self.child.as_ref().is_none_or(|child| child.activity.is_at_rest());
+                let is_at_rest =
+                    self.is_stop_pending() || self.child.as_ref().is_none_or(|child| child.activity.is_at_rest());
                 is_at_rest && !self.has_jobs_of(&turn.id)
             }
         }
@@ -103,11 +106,14 @@ impl Session {
         if outcome == TurnState::Canceled {
             self.queued.iter_mut().for_each(|queued| queued.work = None);
         }
-        let Some(turn) = self.turn.as_mut().filter(|turn| !matches!(turn.phase, Phase::Stopping { .. })) else { return };
+        let Some(turn) = self.turn.as_mut().filter(|turn| !matches!(turn.phase, Phase::Stopping { .. })) else {
+            return;
+        };
         (turn.phase, turn.outcome) = (Phase::Stopping { deadline: now + STOP_PATIENCE }, outcome);
         let (id, is_in_dsh) = (turn.id.clone(), turn.is_in_dsh);
         self.jobs.retain(|job| job.turn() != Some(&id));
-        if self.child.as_ref().is_some_and(|child| is_in_dsh || !child.activity.is_at_rest()) && !self.is_stop_pending() {
+        if self.child.as_ref().is_some_and(|child| is_in_dsh || !child.activity.is_at_rest()) && !self.is_stop_pending()
+        {
             self.jobs.push_front(Job::Stop);
             // First, so that dsh does not take a withdrawn ask as leave to go on.
             self.dispatch();
@@ -179,7 +185,9 @@ impl Session {
         match &logged.entry {
             // The prompt's own echo has shown these.
             Entry::Prompt { .. } | Entry::CommandRun { .. } if is_roots => return,
-            Entry::Notice { source, summary } if is_roots && std::mem::take(&mut turn.is_unexplained) && *source != NoticeSource::Job => {
+            Entry::Notice { source, summary }
+                if is_roots && std::mem::take(&mut turn.is_unexplained) && *source != NoticeSource::Job =>
+            {
                 self.timeline.notify(Level::Info, summary.clone(), &mut self.events);
             }
             Entry::Requested {} if is_roots && is_running => {
@@ -193,7 +201,9 @@ impl Session {
             Entry::TurnEnded(TurnEnd::Error { error }) if is_roots => {
                 if is_running {
                     turn.outcome = TurnState::Failed { error: Error::new(error.explanation(None)) };
-                    let job = error.is_about_the_key().then(|| Job::ExplainKey { turn: turn.id.clone(), failure: error.clone() });
+                    let job = error
+                        .is_about_the_key()
+                        .then(|| Job::ExplainKey { turn: turn.id.clone(), failure: error.clone() });
                     self.jobs.extend(job);
                 }
                 return;
@@ -225,7 +235,8 @@ impl Session {
     pub(super) fn mention_silence(&mut self) {
         self.turn.iter_mut().for_each(|turn| turn.has_mentioned_silence = true);
         let what = if self.child.is_some() { "the model" } else { "dsh to start" };
-        let message = format!("Still waiting for {what} after {} s. You can wait, or stop the turn.", LONG_SILENCE.as_secs());
+        let message =
+            format!("Still waiting for {what} after {} s. You can wait, or stop the turn.", LONG_SILENCE.as_secs());
         self.timeline.notify(Level::Info, message, &mut self.events);
     }
 }

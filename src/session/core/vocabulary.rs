@@ -24,7 +24,10 @@ pub(in crate::session) enum Input {
     /// Comes after every event that dsh sent before it finished the operation.
     Done(Done),
     Run(AskId, RunEvent),
-    Balance { turn: Id, line: String },
+    Balance {
+        turn: Id,
+        line: String,
+    },
     Tick,
 }
 
@@ -33,9 +36,16 @@ pub(in crate::session) enum Order {
     /// Is answered by one [`Done`], and no other is ordered until then.
     Op(Op, Settings),
     Reply(AskId, Reply),
-    StartRun { run: AskId, settings: Settings, task: String, limit: Duration },
+    StartRun {
+        run: AskId,
+        settings: Settings,
+        task: String,
+        limit: Duration,
+    },
     Steer(AskId, RunControl),
-    Balance { turn: Id },
+    Balance {
+        turn: Id,
+    },
 }
 
 #[derive(Debug)]
@@ -43,14 +53,21 @@ pub(in crate::session) enum Op {
     Start,
     Send(Message),
     Command(String),
-    Apply { before_plan: Option<Mode>, changes_model: bool, changes_preset: bool },
+    Apply {
+        before_plan: Option<Mode>,
+        changes_model: bool,
+        changes_preset: bool,
+    },
     Stop,
     /// Ends the child if nothing would be lost.
     Park,
     /// The same, if the user has changed its broken set-up since it booted.
     Refresh,
     ExplainKey(ModelFailure),
-    Rewind { message_id: String, scope: RevertScope },
+    Rewind {
+        message_id: String,
+        scope: RevertScope,
+    },
 }
 
 #[derive(Debug)]
