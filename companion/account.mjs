@@ -1,8 +1,11 @@
 // The user's sign-in to a DeepSeek account, which dsh has from 0.2 on. Its token never leaves dsh.
+import { setTimeout } from "node:timers/promises";
+
+/** @import { Context } from "./types.d.ts" */
 
 /**
  * Reads only what dsh has stored.
- * @param {any} ctx
+ * @param {Context} ctx
  * @returns {Promise<boolean>}
  */
 export async function isSignedIn(ctx) {
@@ -15,12 +18,13 @@ export async function isSignedIn(ctx) {
 }
 
 /**
- * The account's wallets, as `{status: "ready", value, bonusWallets}`; else the status `failed` or `signed-out`.
- * @param {any} ctx
- * @param {{ version: string }} params The version of dsh, which DeepSeek asks of every client.
+ * The account's wallets, as `{status: "ready", value, bonusWallets}`; else `failed`, `signed-out` or `timed-out`.
+ * @param {Context} ctx
+ * @param {{ version: string, limitMs: number }} params `version` is dsh's, which DeepSeek asks of every client.
  * @returns {Promise<object>}
  */
-export async function accountBalance(ctx, { version }) {
+export async function accountBalance(ctx, { version, limitMs }) {
   const client = { version, locale: "en", timezoneOffsetSeconds: -60 * new Date().getTimezoneOffset() };
-  return (await ctx.get("deepseekAccount")?.getBalance(client)) ?? { status: "signed-out" };
+  const late = setTimeout(limitMs, { status: "timed-out" }, { ref: false });
+  return (await Promise.race([ctx.get("deepseekAccount")?.getBalance(client), late])) ?? { status: "signed-out" };
 }

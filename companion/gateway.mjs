@@ -1,14 +1,17 @@
 // Adds an OpenAI-compatible gateway as the route `gateway`, beside the user's own routes.
+import { load } from "./services.mjs";
+
+/** @import { Context } from "./types.d.ts" */
 
 /**
  * Call it once, after boot and before the first session.
- * @param {any} ctx
+ * @param {Context} ctx
  * @param {{ baseUrl: string, models: string[] }} route
  * @returns {Promise<void>}
  */
 export async function mountGateway(ctx, { baseUrl, models }) {
   const llm = ctx.get("llm");
-  const adapterPlugin = await ctx.get("loader").import("@deepseek-ai/dsh-llm-pi-ai");
+  const adapterPlugin = await load(ctx, "dsh-llm-pi-ai");
 
   // dsh already runs this plugin for the user's routes, and that copy owns the settings section, the provider
   // directory and sign-in. Ours is shown a model service that takes its route and nothing else.
@@ -18,7 +21,7 @@ export async function mountGateway(ctx, { baseUrl, models }) {
     registerConfigurableProviders: () => ({ replace() {} }),
     registerModelDiscovery() {},
   };
-  await scope.plugin((/** @type {any} */ inner) => void inner.provide("llm", routeOnly));
+  await scope.plugin((/** @type {Context} */ inner) => void inner.provide("llm", routeOnly));
 
   const gateway = {
     displayName: "AI Gateway",

@@ -2,6 +2,7 @@
 import { subscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { basename } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { load } from "./services.mjs";
@@ -44,6 +45,17 @@ export function processMethods({ ctx, channel }) {
         return error.message;
       } finally {
         process.env.DSH_HOME = env.DSH_HOME;
+      }
+    },
+
+    /** Has dsh choose its sandbox, as it does for the first command, and runs nothing in it. */
+    async sandbox() {
+      try {
+        const policy = { mode: "read-only", workspaceRoot: process.cwd() };
+        const { argv, enforcement } = await ctx.get("sandbox").confine(["true"], policy);
+        return { usable: { program: basename(argv[0]), isPartial: enforcement !== "full" } };
+      } catch (/** @type {Untyped} */ error) {
+        return { unusable: { cause: error.message } };
       }
     },
 

@@ -1,5 +1,7 @@
 //! The `paseo-dsh` command: thin callers of the library.
 
+mod balance;
+mod doctor;
 mod run;
 mod terminal;
 
@@ -39,6 +41,14 @@ enum Command {
     Run(run::Arguments),
     /// List the presets that `run --preset` takes
     Presets,
+    /// Show what is left on the DeepSeek account that an agent in this folder spends from
+    Balance {
+        /// Print it as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Check the whole set-up, and say how to mend what is wrong
+    Doctor,
     /// Say which dsh is used, or why none can be
     Status,
     /// Print a shell's completion script
@@ -81,6 +91,8 @@ async fn execute(command: Command, children: &Arc<Children>) -> Outcome {
         Command::Serve { .. } => return Ok(provider::serve(children.clone()).await.map(|()| ExitCode::SUCCESS)?),
         Command::Run(arguments) => run::run(children, arguments).await,
         Command::Presets => presets(children).await,
+        Command::Balance { json } => balance::balance(children, json).await,
+        Command::Doctor => doctor::doctor(children).await,
         Command::Status => {
             let status = provider::status(children).await;
             terminal::print(&status.diagnostic)?;

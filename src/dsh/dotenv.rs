@@ -23,6 +23,19 @@ static PLAIN_VALUE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
+/// The names that dsh takes only from the environment that starts it.
+static RESERVED: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?ix)^(?:
+        (?:DSH|XDG|DYLD|BASH_FUNC)_\w* | DEEPSEEK_(?:SEARCH_)?BASE_URL
+        | PATH | HOME | USERPROFILE | SHELL | ENV | BASH_ENV | (?:SHELL|BASH)OPTS | EDITOR | VISUAL | PAGER | BROWSER
+        | NODE_(?:OPTIONS|PATH|EXTRA_CA_CERTS|TLS_REJECT_UNAUTHORIZED) | LD_(?:PRELOAD|LIBRARY_PATH|AUDIT)
+        | (?:PERL5|RUBY)(?:OPT|LIB) | PYTHON(?:STARTUP|PATH|HOME) | (?:JAVA_TOOL|_JAVA|JDK_JAVA)_OPTIONS
+        | GIT_(?:SSH|SSH_COMMAND|EXTERNAL_DIFF|PAGER|EDITOR|ASKPASS|CONFIG_(?:GLOBAL|SYSTEM|COUNT)) | SSH_ASKPASS
+        | SSL_CERT_(?:FILE|DIR) | (?:REQUESTS|CURL)_CA_BUNDLE | (?:HTTPS?|ALL|NO)_PROXY
+    )$";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
 pub(super) struct Dotenv {
     pub path: PathBuf,
     text: String,
@@ -34,9 +47,12 @@ impl Dotenv {
         Ok(Self { text: user_file::text(&path)?.replace('\r', ""), path })
     }
 
-    /// Also counts an assignment that a byte order mark hides from dsh, since it shows what the user meant.
-    pub fn assigns(&self, name: &str) -> bool {
-        self.last(name).or_else(|| self.last(&format!("\u{feff}{name}"))).is_some()
+    /// Why dsh would not start with this file. Only the one in its own home may name a proxy.
+    pub fn refusal(&self, is_in_home: bool) -> Option<FileProblem> {
+        let mut names = ASSIGNMENT.captures_iter(&self.text).filter_map(|assignment| assignment.name("name"));
+        let is_allowed = |name: &str| is_in_home && name.to_ascii_uppercase().ends_with("_PROXY");
+        let name = names.find(|name| RESERVED.is_match(name.as_str()) && !is_allowed(name.as_str()))?.as_str();
+        Some(self.problem(format!("sets {name}, so dsh refuses the whole file. Set that in the environment instead.")))
     }
 
     pub fn get(&self, name: &str) -> Result<Option<String>, FileProblem> {
@@ -135,6 +151,15 @@ mod tests {
         ] {
             assert!(outcome(text).is_err_and(|message| message.contains(cause)), "{text:?}");
         }
+    }
+
+    #[test]
+    fn a_reserved_name_spoils_the_file() {
+        let is_refused = |text: &str, is_in_home| {
+            Dotenv { path: ".env".into(), text: text.to_owned() }.refusal(is_in_home).is_some()
+        };
+        assert!(is_refused("K=sk\nexport dsh_home=x", true) && is_refused("HTTPS_PROXY=x", false));
+        assert!(!is_refused("HTTPS_PROXY=x", true) && !is_refused("NODE_ENV=x\n# PATH=x\nA='\nPATH=x'", false));
     }
 
     proptest! {

@@ -75,6 +75,12 @@ impl Fault {
         }
     }
 
+    /// For a fault that was the companion's: the rest of a sentence after "because".
+    pub(super) fn as_reason_for_plain(&self) -> String {
+        let cause = if let Self::Boot { cause } = self { cause.clone() } else { self.to_string() };
+        format!("dsh did not work with the plugin's module: {cause}")
+    }
+
     /// Gives a name to the ways in which dsh refuses a stored session.
     pub(super) fn about_session(self, id: &str, dsh: &super::Dsh, cwd: &std::path::Path) -> Self {
         let Self::Refused { message, .. } = &self else { return self };

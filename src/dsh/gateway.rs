@@ -35,6 +35,12 @@ pub enum GatewayError {
     NoModels,
 }
 
+impl GatewayError {
+    pub fn is_a_rejection(&self) -> bool {
+        matches!(self, Self::Unlisted(HttpError::Status(401)))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Gateway {
     base: Url,
@@ -68,17 +74,21 @@ impl Gateway {
         self.base.origin().ascii_serialization()
     }
 
-    /// The parameters of the companion's `gateway` method. The first model is the default.
-    pub async fn route(&self) -> Result<Value, GatewayError> {
+    /// The gateway's reply to `GET /models`.
+    pub async fn listing(&self) -> Result<Value, GatewayError> {
         let mut url = self.base.clone();
         url.set_path(&format!("{}/models", self.base.path().trim_end_matches('/')));
-        let listing = match http::get_json(&self.env, url, &self.key, LIST_LIMIT).await {
-            Ok(listing) => listing,
-            Err(error) if self.model.is_none() => return Err(GatewayError::Unlisted(error)),
-            Err(error) => {
-                tracing::info!(%error, "the gateway's models are not listed");
+        http::get_json(&self.env, url, &self.key, LIST_LIMIT).await.map_err(GatewayError::Unlisted)
+    }
+
+    /// The parameters of the companion's `gateway` method. The first model is the default.
+    pub async fn route(&self) -> Result<Value, GatewayError> {
+        let listing = match self.listing().await {
+            Err(error) if self.model.is_some() => {
+                tracing::info!(%error, "only the named model is offered");
                 Value::Null
             }
+            listing => listing?,
         };
         match models(self.model.as_deref(), &listing) {
             models if models.is_empty() => Err(GatewayError::NoModels),

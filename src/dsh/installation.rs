@@ -1,5 +1,6 @@
 //! Which dsh to run, and whether it is new enough.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -165,6 +166,14 @@ impl Dsh {
 
     fn version_cache(&self, state: &State) -> Cache {
         state.cache("version", &format!("{:?}", (&self.program, &self.args)))
+    }
+}
+
+impl fmt::Display for Dsh {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "dsh {} at {}", self.version, self.program.display())?;
+        let is_untested = MANIFEST.tested_dsh.iter().all(|tested| *tested < self.version);
+        f.write_str(if is_untested { ", which is newer than any that this plugin was tested with" } else { "" })
     }
 }
 

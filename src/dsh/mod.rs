@@ -3,6 +3,7 @@
 mod agent;
 mod boot;
 mod catalog;
+mod checkup;
 mod child;
 mod children;
 mod companion;
@@ -28,6 +29,7 @@ mod user_file;
 
 pub use self::agent::{Agent, McpTool, Message, PRESET_RUN_LIMIT, ReadFiles, Resume, Settings, Spec, Started};
 pub use self::catalog::*;
+pub use self::checkup::{Checkup, Sandbox};
 pub use self::children::Children;
 pub use self::env::Env;
 pub use self::event::*;

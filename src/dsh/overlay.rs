@@ -74,7 +74,15 @@ impl Overlay {
             }
             Tools::McpOnly => disabled.extend((!dsh.is_0_1()).then_some("tool-working-directory")),
         }
-        disabled.extend(self.spares_settings.then_some("settings"));
+        rows.extend(self.storage_rows());
+        rows.extend(disabled.into_iter().map(|id| json!({"id": id, "disabled": true})));
+        rows.insert(0, json!({"insert": inserted}));
+        rows.into()
+    }
+
+    /// The rows that say which of the user's files a child uses. They need no companion.
+    pub(super) fn storage_rows(&self) -> Vec<Value> {
+        let mut rows = Vec::from_iter(self.spares_settings.then(|| json!({"id": "settings", "disabled": true})));
         if let Some(store) = self.store.as_deref().map(Scratch::path) {
             rows.push(json!({"id": "session-persistence-jsonl", "config": {"root": text(&store.join("sessions"))}}));
             rows.push(json!({"id": "storage-json", "config": {"root": text(&store.join("storages"))}}));
@@ -83,9 +91,7 @@ impl Overlay {
         if let Some(home) = &self.credentials_home {
             rows.push(json!({"id": "credentials", "config": {"path": text(&home.join(".credentials.yaml"))}}));
         }
-        rows.extend(disabled.into_iter().map(|id| json!({"id": id, "disabled": true})));
-        rows.insert(0, json!({"insert": inserted}));
-        rows.into()
+        rows
     }
 }
 

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::platform;
+
 const LIMIT_MIB: u64 = 1;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +36,18 @@ pub(super) fn text(path: &Path) -> Result<String, FileProblem> {
         return Err(FileProblem::new(path, format!("is over the limit of {LIMIT_MIB} MiB. Make it smaller.")));
     }
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+pub(super) fn is_open_to_others(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| platform::permission_bits(&file) & 0o077 != 0)
+}
+
+/// The remedy for [`is_open_to_others`], with the path as one word for a shell.
+pub(super) fn chmod(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    let is_word = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    let word = if is_word { path.into_owned() } else { format!("'{}'", path.replace('\'', r"'\''")) };
+    format!("Run `chmod 600 {word}`.")
 }
 
 /// UTF-16 read as UTF-8 has a zero beside each Latin letter.

@@ -10,6 +10,7 @@ mod id;
 mod input;
 mod item;
 mod permission;
+mod usage;
 
 pub use self::config::*;
 pub use self::content::*;
@@ -18,3 +19,4 @@ pub use self::id::*;
 pub use self::input::*;
 pub use self::item::*;
 pub use self::permission::*;
+pub use self::usage::*;

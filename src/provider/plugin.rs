@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Provider;
-use crate::dsh::{Children, Gateway};
+use crate::balance;
+use crate::dsh::{Children, Gateway, Unavailable};
 use crate::lines::MAX_LINE_BYTES;
 use crate::manifest::MANIFEST;
-use crate::paseo::{Event, Id, Status};
+use crate::paseo::{Event, Id, Status, UsageAccount, UsageInput, UsageReport};
 
 #[derive(Deserialize)]
 #[serde(tag = "type")]
@@ -21,6 +22,10 @@ enum PluginRequest {
     CatalogKey { force: Option<bool> },
     #[serde(rename = "plugin.connect")]
     Connect { capabilities: Vec<String> },
+    #[serde(rename = "plugin.usage_accounts")]
+    UsageAccounts { scope: Value },
+    #[serde(rename = "plugin.usage_report")]
+    UsageReport { input: UsageInput },
 }
 
 impl Provider {
@@ -39,6 +44,8 @@ impl Provider {
                 self.host.capabilities = capabilities.into();
                 self.reply(request_id, async { Ok::<_, String>(connected) });
             }
+            Ok(PluginRequest::UsageAccounts { scope }) => self.reply(request_id, usage_accounts(children, scope)),
+            Ok(PluginRequest::UsageReport { input }) => self.reply(request_id, usage_report(children, input)),
             Err(_) => {
                 self.reply(request_id, async { Err::<(), _>("The entry and the binary are of different releases.") })
             }
@@ -66,10 +73,7 @@ pub async fn status(children: &Children) -> Status {
             return Status { available: false, diagnostic: unavailable.to_string().trim_end().to_owned() };
         }
     };
-    let mut diagnostic = format!("dsh {} at {}", dsh.version, dsh.program.display());
-    if MANIFEST.tested_dsh.iter().all(|tested| *tested < dsh.version) {
-        diagnostic.push_str(", which is newer than any that this plugin was tested with");
-    }
+    let mut diagnostic = dsh.to_string();
     if let Err(half_configured) = Gateway::from_env(&dsh.env) {
         diagnostic = format!("{diagnostic}. {half_configured}");
     }
@@ -83,4 +87,15 @@ async fn catalog_key(children: Arc<Children>, is_forced: bool) -> Result<String,
         children.forget_catalog(&dsh).await;
     }
     Ok(children.dsh().await.map_or_else(|_| "unavailable".to_owned(), |dsh| children.catalog_key(&dsh)))
+}
+
+/// Without a dsh there is no card, and the provider's status says why.
+async fn usage_accounts(children: Arc<Children>, scope: Value) -> Result<Vec<UsageAccount>, String> {
+    let Ok(dsh) = children.dsh().await else { return Ok(Vec::new()) };
+    Ok(balance::accounts(&dsh, &scope).await)
+}
+
+async fn usage_report(children: Arc<Children>, input: UsageInput) -> Result<UsageReport, Unavailable> {
+    let dsh = children.dsh().await?.with_env([("DSH_HOME", input.dsh_home)]);
+    Ok(balance::report(&children, &dsh).await)
 }

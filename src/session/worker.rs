@@ -50,8 +50,7 @@ impl Worker {
                         let line = match children.dsh().await {
                             Ok(dsh) => {
                                 let dsh = spec.recipe(children.state(), &dsh, None).keyholder();
-                                // BALANCE: crate::balance::line(&children, &dsh, Some(&spec.cwd)).await
-                                dsh.version.to_string()
+                                crate::balance::line(&children, &dsh, Some(&spec.cwd)).await
                             }
                             Err(unavailable) => unavailable.to_string(),
                         };

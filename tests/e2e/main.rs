@@ -19,11 +19,13 @@ macro_rules! on_both_versions {
 
 mod asks;
 mod availability;
+mod balance;
 mod catalog;
 mod children;
 mod cli;
 mod content;
 mod crashes;
+mod doctor;
 mod model_faults;
 mod overlays;
 mod plain;

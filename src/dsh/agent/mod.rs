@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::task::JoinHandle;
 
-pub(super) use self::start::adopt;
 pub use self::start::{Resume, Started};
+pub(super) use self::start::{adopt, explain_start};
 pub(super) use self::start_plain::plain_by_choice;
 use super::child::Child;
 use super::recipe::Files;

@@ -79,11 +79,7 @@ impl Agent {
             other => return other,
         };
         // Only a session that works without the companion shows that it was to blame.
-        let cause = match &fault {
-            Fault::Boot { cause } => cause.clone(),
-            other => other.to_string(),
-        };
-        start.plain(format!("dsh did not work with the plugin's module: {cause}")).await.map_err(|plain| match plain {
+        start.plain(fault.as_reason_for_plain()).await.map_err(|plain| match plain {
             Fault::Boot { .. } | Fault::Exited(_) | Fault::Gone | Fault::Refused { .. } | Fault::Silent { .. } => fault,
             about_the_session => about_the_session,
         })
@@ -209,7 +205,7 @@ pub(super) fn dotenv_left_out(error: &str) -> String {
 }
 
 /// A set-up that dsh cannot work with often shows only now, as a vague refusal with the cause on stderr.
-pub(super) async fn explain_start(child: &Child, fault: Fault) -> Fault {
+pub(in crate::dsh) async fn explain_start(child: &Child, fault: Fault) -> Fault {
     child.link.inbox.unbind();
     match fault {
         Fault::Refused { message, .. } if message.contains("flush failed") || message.contains("disposed") => {

@@ -13,10 +13,10 @@ use self::route::Route;
 use self::store::Store;
 use super::Dsh;
 use super::dotenv::Dotenv;
-use super::user_file::FileProblem;
+use super::user_file::{self, FileProblem};
 
 const DEFAULT_VARIABLE: &str = "DEEPSEEK_API_KEY";
-const BASE_VARIABLE: &str = "DEEPSEEK_BASE_URL";
+pub const BASE_VARIABLE: &str = "DEEPSEEK_BASE_URL";
 const STORE_FILE: &str = ".credentials.yaml";
 const SETTINGS_FILE: &str = "settings.yaml";
 
@@ -59,7 +59,7 @@ pub enum NoKey {
 
 /// dsh's configuration does not show which key it uses.
 #[derive(Debug, thiserror::Error)]
-#[error("Cannot tell whether dsh uses {DEFAULT_VARIABLE} or another key: {0}")]
+#[error("Cannot tell which key dsh uses ({DEFAULT_VARIABLE} by default): {0}")]
 pub struct Untold(String);
 
 /// `project` is the folder whose `.env` dsh has loaded, if any.
@@ -92,6 +92,26 @@ pub(super) fn known_keys(dsh: &Dsh, project: &Path) -> Vec<String> {
     keys.map(|key| key.trim().to_owned()).collect()
 }
 
+/// All that is wrong with the files that can hold a key, even if dsh finds one elsewhere.
+pub fn file_problems(dsh: &Dsh, project: &Path, credentials: Option<&Credentials>) -> Vec<String> {
+    let variable = credentials.map_or(DEFAULT_VARIABLE, |credentials| &credentials.variable);
+    let check = |folder: &Path| {
+        let file = Dotenv::read(folder)?;
+        file.refusal(folder == dsh.home()).map_or(Ok(()), Err)?;
+        match file.get(variable)? {
+            None => file.overlooked(variable).map_or(Ok(()), Err),
+            Some(key) if key.is_empty() || !user_file::is_open_to_others(&file.path) => Ok(()),
+            Some(_) => {
+                let problem = format!("holds a key and is open to other users. {}", user_file::chmod(&file.path));
+                Err(FileProblem::new(&file.path, problem))
+            }
+        }
+    };
+    let folders = [dsh.home()].into_iter().chain((project != dsh.home()).then_some(project));
+    let dotenvs = folders.filter_map(|folder| Some(check(folder).err()?.to_string()));
+    file_problem(dsh).into_iter().chain(dotenvs).collect()
+}
+
 /// Why dsh would refuse the `.credentials.yaml` in its home, and the remedy.
 pub fn file_problem(dsh: &Dsh) -> Option<String> {
     Store::read(&dsh.home().join(STORE_FILE), dsh.is_0_1()).err().map(|problem| problem.to_string())
@@ -106,6 +126,12 @@ impl Credentials {
     /// Agents then default to the account's route.
     pub fn uses_account(&self) -> bool {
         self.is_signed_in && self.key.is_err()
+    }
+
+    /// What pays for requests, in words.
+    pub fn in_use(&self) -> Option<String> {
+        let key = self.key.as_ref().ok().map(|key| format!("{} from {}", self.variable, key.source));
+        key.or_else(|| self.is_signed_in.then(|| "dsh's signed-in account".to_owned()))
     }
 
     pub fn advice(&self) -> String {
@@ -170,10 +196,9 @@ fn in_dotenv(dsh: &Dsh, variable: &str, project: Option<&Path>) -> Result<Found,
     let mut unseen = None;
     for folder in project.into_iter().chain([dsh.home()]) {
         let file = Dotenv::read(folder)?;
-        // dsh refuses such a file, and its key was meant for another host. Agents start without a project's.
-        if file.assigns(BASE_VARIABLE) {
-            let problem = format!("sets {BASE_VARIABLE}, so dsh refuses it. Set that in the environment instead.");
-            unseen.get_or_insert(FileProblem::new(&file.path, problem));
+        // Agents start without a project's file that dsh refuses.
+        if let Some(problem) = file.refusal(folder == dsh.home()) {
+            unseen = unseen.or(file.get(variable).is_ok_and(|key| key.is_some()).then_some(problem));
             continue;
         }
         match file.get(variable)? {

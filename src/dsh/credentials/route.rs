@@ -7,6 +7,7 @@ use url::Url;
 
 use super::{BASE_VARIABLE, DEFAULT_VARIABLE, SETTINGS_FILE, STORE_FILE, Untold, is_variable_name};
 use crate::dsh::Dsh;
+use crate::dsh::dotenv::Dotenv;
 use crate::dsh::user_file::{self, FileProblem};
 
 const ROUTE_ROW: &str = "llm-deepseek";
@@ -32,6 +33,8 @@ pub(super) struct Route {
 
 impl Route {
     pub async fn of(dsh: &Dsh) -> Result<Self, Untold> {
+        // No dsh starts with a refused file, and this is where people put a gateway's URL by mistake.
+        Dotenv::read(dsh.home())?.refusal(true).map_or(Ok(()), Err)?;
         let rows = if is_stock(dsh) { None } else { Some(effective_rows(dsh).await?) };
         let config = |id| rows.as_ref().map_or(Ok(&Value::Null), |rows| config_of(rows, id));
         let store = file_of(config("credentials")?, dsh.home(), STORE_FILE)?;

@@ -6,7 +6,6 @@ use serde_json::{Map, Value, json};
 
 use super::{Found, Source, is_variable_name};
 use crate::dsh::user_file::{self, FileProblem};
-use crate::platform;
 
 const SIGN_IN_RECORD: &str = "deepseek-account-platform/default";
 const LAYOUT: &str = "Write `version: 1`, then `refs:`, and under it an indented `NAME: value` line for each key.";
@@ -19,14 +18,12 @@ pub(super) struct Store {
 impl Store {
     /// dsh 0.1 `is_strict`: it refuses sections that it does not know.
     pub fn read(path: &Path, is_strict: bool) -> Result<Self, FileProblem> {
-        if let Ok(file) = path.metadata() {
-            if !file.is_file() {
-                return Err(FileProblem::new(path, "is not a file. Move it away."));
-            }
-            if platform::permission_bits(&file) & 0o077 != 0 {
-                let problem = format!("is open to other users, so dsh refuses it. Run `chmod 600 {}`.", path.display());
-                return Err(FileProblem::new(path, problem));
-            }
+        if path.exists() && !path.is_file() {
+            return Err(FileProblem::new(path, "is not a file. Move it away."));
+        }
+        if user_file::is_open_to_others(path) {
+            let problem = format!("is open to other users, so dsh refuses it. {}", user_file::chmod(path));
+            return Err(FileProblem::new(path, problem));
         }
         Self::parse(path, &user_file::text(path)?, is_strict)
     }

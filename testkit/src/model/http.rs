@@ -17,7 +17,7 @@ pub struct Request {
 }
 
 impl Request {
-    pub(super) fn read(stream: &TcpStream) -> io::Result<Request> {
+    pub(crate) fn read(stream: impl Read) -> io::Result<Request> {
         let mut reader = BufReader::new(stream);
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
@@ -90,7 +90,7 @@ impl Request {
 }
 
 /// Starts a reply whose body lasts until the connection closes.
-pub(super) fn begin(mut stream: &TcpStream, status: u16, headers: &[(&str, &str)]) -> io::Result<()> {
+pub(crate) fn begin(mut stream: impl Write, status: u16, headers: &[(&str, &str)]) -> io::Result<()> {
     let lines: Vec<String> = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     stream.write_all(format!("HTTP/1.1 {status} Scripted\r\nconnection: close\r\n{}\r\n", lines.concat()).as_bytes())
 }

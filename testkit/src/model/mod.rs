@@ -1,6 +1,6 @@
 //! A model API on loopback that plays the script in each prompt and records what it is sent.
 
-mod http;
+pub(crate) mod http;
 mod wire;
 
 use std::collections::{HashMap, HashSet};
