@@ -204,10 +204,15 @@ impl Machine {
         self.processes().into_iter().filter(Process::is_dsh).collect()
     }
 
-    /// The running `paseo-dsh serve`.
+    /// Every running `paseo-dsh serve`.
+    pub fn binary_processes(&self) -> Vec<Process> {
+        self.processes().into_iter().filter(Process::is_binary).collect()
+    }
+
+    /// The one running `paseo-dsh serve`.
     #[track_caller]
     pub fn binary_process(&self) -> Process {
-        self.processes().into_iter().find(Process::is_binary).expect("the binary is running")
+        self.binary_processes().pop().expect("the binary is running")
     }
 
     /// Whether a process has exactly this command line.

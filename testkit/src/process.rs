@@ -6,12 +6,13 @@ use std::io::{Read, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 pub use sysinfo::Signal;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use crate::machine::leaks_a_key;
-use crate::wait::until;
+use crate::wait::{PATIENCE, poll};
 
 /// A process that was alive when it was listed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,9 +62,18 @@ impl Process {
 
     /// Memory with shared pages split among their users, where the system tells it (Linux); else resident memory.
     pub fn proportional_mb(&self) -> f64 {
-        let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)).unwrap_or_default();
-        let kilobytes = rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next());
-        kilobytes.and_then(|number| number.parse::<f64>().ok()).map_or_else(|| self.resident_mb(), |kb| kb / 1024.0)
+        self.linux_mb("smaps_rollup", "Pss:").unwrap_or_else(|| self.resident_mb())
+    }
+
+    /// The most resident memory it has had, where the system tells it (Linux); else what it has now.
+    pub fn peak_mb(&self) -> f64 {
+        self.linux_mb("status", "VmHWM:").unwrap_or_else(|| self.resident_mb())
+    }
+
+    fn linux_mb(&self, file: &str, label: &str) -> Option<f64> {
+        let table = fs::read_to_string(format!("/proc/{}/{file}", self.pid)).ok()?;
+        let kilobytes = table.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next())?;
+        Some(kilobytes.parse::<f64>().ok()? / 1024.0)
     }
 
     pub fn open_files(&self) -> usize {
@@ -117,7 +127,9 @@ impl Running {
     /// Waits for the exit, and panics if the output holds one of the test keys.
     #[track_caller]
     pub fn finish(mut self) -> Finished {
-        until("the command to close its output", || self.stdout.is_finished() && self.stderr.is_finished());
+        let closed = || self.stdout.is_finished() && self.stderr.is_finished();
+        // The pause is short because the benchmark times commands.
+        assert!(poll(PATIENCE, Duration::from_millis(1), closed), "the command did not end in {PATIENCE:?}");
         let code = self.child.wait().expect("it was started").code();
         let [stdout, stderr] = [self.stdout, self.stderr].map(|text| text.join().expect("reading does not panic"));
         assert!(!leaks_a_key(&stdout) && !leaks_a_key(&stderr), "a key is in this output:\n{stdout}\n{stderr}");

@@ -12,13 +12,17 @@ pub fn until(what: &str, holds: impl FnMut() -> bool) {
     assert!(within(PATIENCE, holds), "waited {PATIENCE:?} for {what}");
 }
 
-pub(crate) fn within(limit: Duration, mut holds: impl FnMut() -> bool) -> bool {
+pub(crate) fn within(limit: Duration, holds: impl FnMut() -> bool) -> bool {
+    poll(limit, Duration::from_millis(40), holds)
+}
+
+pub(crate) fn poll(limit: Duration, pause: Duration, mut holds: impl FnMut() -> bool) -> bool {
     let deadline = Instant::now() + limit;
     while !holds() {
         if Instant::now() > deadline {
             return false;
         }
-        sleep(Duration::from_millis(40));
+        sleep(pause);
     }
     true
 }
