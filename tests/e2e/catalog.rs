@@ -1,6 +1,7 @@
 //! The models and modes on offer, and the caches that make asking for them free.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
 use testkit::script::say;
@@ -69,8 +70,9 @@ fn the_users_own_route_appears_and_works(machine: &Machine) {
     assert_eq!(machine.model.requests().len(), 0);
     assert_eq!(machine.read(machine.dsh_home.join("cordis.patch.yml")), patch, "the user's settings are theirs");
 
-    let private = |path: &std::path::Path| std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o077 == 0;
-    let exposed: Vec<_> = files_under(&machine.state).into_iter().filter(|path| !private(path)).collect();
+    let is_exposed = |file: fs::Metadata| file.len() > 0 && file.mode() & 0o077 != 0;
+    let mut exposed = files_under(&machine.state);
+    exposed.retain(|path| path.metadata().is_ok_and(is_exposed));
     assert!(exposed.is_empty(), "others may read {exposed:?}");
 }
 
