@@ -60,7 +60,7 @@ fn presets_run_once_and_leave_no_history(machine: &Machine) {
 
     let late = machine.cli(&["run", "--preset", "minimal", "--timeout", "1", &script::text(&[stall()])]);
     assert_ne!(late.code, Some(0), "{late:?}");
-    assert_mentions(late.stderr, &["1 s"]);
+    assert_mentions(late.stderr, &["timed out"]);
     machine.wait_until_quiet();
     assert_eq!(machine.stored_sessions(), NOTHING);
 }

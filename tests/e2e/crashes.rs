@@ -16,7 +16,9 @@ on_both_versions!(
 );
 
 fn kill_dsh(machine: &Machine) {
-    machine.dsh_processes().iter().for_each(|dsh| dsh.signal(Signal::Kill));
+    let victims = machine.dsh_processes();
+    victims.iter().for_each(|dsh| dsh.signal(Signal::Kill));
+    until("dsh to die", || machine.dsh_processes().iter().all(|dsh| !victims.contains(dsh)));
 }
 
 fn dsh_is_killed_and_the_next_prompt_resumes(machine: &Machine) {
@@ -25,7 +27,6 @@ fn dsh_is_killed_and_the_next_prompt_resumes(machine: &Machine) {
     // dsh writes its log a moment after a turn, which must not be a moment after the user sees it end.
     agent.run(say("Finished: MANGO"));
     kill_dsh(machine);
-    wait_until_parked(machine);
     let stored = agent.close();
 
     let agent = paseo.reopen(&stored, json!({"mode": FULL}));

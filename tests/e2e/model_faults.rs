@@ -19,7 +19,7 @@ fn a_model_fault_names_its_remedy_and_the_agent_goes_on(machine: &Machine) {
     assert_eq!(agent.view().items("error").len(), 0, "Paseo prints a failed turn's error itself");
 
     agent.run(http_error_once(429, 1).and(say("second try")));
-    assert_mentions(agent.view().notices().concat(), &["retry", "1 s"]);
+    assert_mentions(agent.view().notices().concat(), &["retry", "429", "1.0 s"]);
 
     let notices = agent.view().notices().len();
     agent.begin(http_error(503));
