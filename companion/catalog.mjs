@@ -1,7 +1,7 @@
 // What this dsh offers. None of it needs a session.
 import { isSignedIn } from "./account.mjs";
 import { listPresets, scopeOf } from "./presets.mjs";
-import { warn } from "./services.mjs";
+import { rowOf, warn } from "./services.mjs";
 
 /** @import { Companion, Context, Methods, Untyped } from "./types.d.ts" */
 
@@ -17,14 +17,11 @@ export function catalogMethods(companion) {
     async catalog() {
       presets ??= listPresets(ctx, companion.presetCopy).catch(warn);
       const permissions = ctx.get("permissionPresets");
-      const bridge = [...ctx.get("loader").entries()].find(({ options }) => options.id === "acp");
+      const { provider, model } = rowOf(ctx, "acp")?.fiber?.config ?? {};
       return {
         models: (await Promise.all(ctx.get("llm").listProviders().map(modelsOf(ctx)))).flat(),
         presets: (await presets) ?? [],
-        profileModel: bridge?.fiber?.config && {
-          provider: bridge.fiber.config.provider,
-          model: bridge.fiber.config.model,
-        },
+        profileModel: { provider, model },
         defaultModel: ctx.get("agentDefaultModel")?.currentSelection(),
         defaultSandbox: permissions.resolve(permissions.defaultPreset).sandbox,
         signedIn: await isSignedIn(ctx),
@@ -35,7 +32,10 @@ export function catalogMethods(companion) {
     async commands({ cwd, preset }) {
       const scope = preset ? await scopeOf(ctx, preset) : undefined;
       /** @type {Untyped[][]} */
-      const [commands, skills] = [ctx.get("commands").list(scope), (await ctx.get("skills")?.list({ cwd, scope })) ?? []];
+      const [commands, skills] = [
+        ctx.get("commands").list(scope),
+        (await ctx.get("skills")?.list({ cwd, scope })) ?? [],
+      ];
       return [
         ...commands.map(({ name, description, input }) => ({ name, description, hint: input?.hint, isSkill: false })),
         ...skills

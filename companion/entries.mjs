@@ -11,7 +11,8 @@ import { imagePath } from "./images.mjs";
 export function translator(imageFolder) {
   /** @type {Set<string>} */
   const reads = new Set();
-  return ({ type, data, surfaceOp }) => {
+  /** @type {(event: LogEvent) => Entry[]} */
+  const translate = ({ type, data, surfaceOp }) => {
     // A replacement changes what the model sees, not what happened.
     if (typeof surfaceOp === "object") return [];
     switch (type) {
@@ -59,6 +60,14 @@ export function translator(imageFolder) {
         return [{ turnEnded: data.reason }];
       default:
         return [];
+    }
+  };
+  return (event) => {
+    try {
+      return translate(event);
+    } catch {
+      // No such entry exists, so Rust learns that something was lost.
+      return [{ unreadable: {} }];
     }
   };
 }

@@ -41,7 +41,8 @@ export function fileMethods(companion) {
 
     /** @param {{ files: Untyped[][] }} params */
     restore_read_files({ files }) {
-      for (const [target, observation] of files) ctx.emit("fs/observed", target, observation, { agent: rootOf(companion) });
+      for (const [target, observation] of files)
+        ctx.emit("fs/observed", target, observation, { agent: rootOf(companion) });
     },
   };
 }

@@ -24,7 +24,9 @@ export function forkMethods(companion) {
       const sessionId = randomUUID();
       const seed = before(events.slice(0, message), messageId).map((event) =>
         // 0.2.1 takes a log whose upload marks name another session for a corrupt one.
-        event.type === "session-log-deepseek/delivery-accepted" ? { ...event, data: { ...event.data, sessionId } } : event,
+        event.type === "session-log-deepseek/delivery-accepted"
+          ? { ...event, data: { ...event.data, sessionId } }
+          : event,
       );
       // With a `parentSession`, ACP would neither list nor resume it.
       const meta = { cwd: root.session.header.cwd, isSeeded: true };

@@ -18,6 +18,7 @@ import { relayEntries } from "./live.mjs";
 import { mcpMethods } from "./mcp.mjs";
 import { modeMethods } from "./mode.mjs";
 import { processMethods } from "./process.mjs";
+import { vetSearches } from "./search.mjs";
 import { warn } from "./services.mjs";
 import { setupMethods } from "./setup.mjs";
 import { turnMethods } from "./turn.mjs";
@@ -47,6 +48,7 @@ function install(ctx) {
   const activity = new Activity(companion);
   relayEntries(companion);
   relayAsks(companion);
+  vetSearches(companion);
   channel.serve({
     ...setupMethods(companion),
     ...processMethods(companion),

@@ -54,3 +54,13 @@ export async function withLog(ctx, sessionId, read, projectionMode = "none") {
     log[Symbol.dispose]();
   }
 }
+
+/**
+ * A row of dsh's configuration.
+ * @param {Context} ctx
+ * @param {string} id
+ * @returns {Untyped}
+ */
+export function rowOf(ctx, id) {
+  return [...ctx.get("loader").entries()].find(({ options }) => options.id === id);
+}

@@ -125,7 +125,7 @@ impl Children {
 
         let mut may_retry = true;
         loop {
-            let spawned = Child::spawn(command(), dsh.env.clone(), folders.clone(), &self.tasks).await;
+            let spawned = Child::spawn(command(), dsh.clone(), folders.clone(), &self.tasks).await;
             let child =
                 spawned.map_err(|error| Fault::Boot { cause: format!("{}: {error}", dsh.program.display()) })?;
             let fault = match greet(&child, hello.clone(), first.is_some()).await {

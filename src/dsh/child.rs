@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use super::inbox::Inbox;
 use super::link::{self, Link};
-use super::{AgentEvent, Env, Fault};
+use super::{AgentEvent, Dsh, Fault};
 use crate::platform;
 
 /// dsh gives a command that ignores SIGTERM 3 s.
@@ -44,14 +44,14 @@ impl Child {
     /// `folders` are kept until the process has ended.
     pub async fn spawn(
         mut command: Command,
-        env: Env,
+        dsh: Dsh,
         folders: impl Send + 'static,
         tasks: &TaskTracker,
     ) -> io::Result<Self> {
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let pipes = process.stdin.take().zip(process.stdout.take()).zip(process.stderr.take()).zip(process.id());
         let ((pipes, stderr_pipe), pid) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let (inbox, stderr, stop) = (Arc::new(Inbox::new(env)), Stderr::default(), CancellationToken::new());
+        let (inbox, stderr, stop) = (Arc::new(Inbox::new(dsh)), Stderr::default(), CancellationToken::new());
         let (connected, link) = oneshot::channel();
         let (exited, exit) = watch::channel(None);
         let reading = futures::future::join(

@@ -1,8 +1,8 @@
 //! Turns what a child sends unasked into [`AgentEvent`]s, from the companion or from plain ACP.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::Sender;
 
 use super::link::Responder;
-use super::{AgentEvent, Ask, AskId, Entry, Env, Logged, ModelFailure, Reply, TurnEnd, excerpt, plain};
+use super::{
+    AgentEvent, Ask, AskId, Dsh, Entry, Logged, ModelFailure, Reply, TurnEnd, credentials, excerpt, plain, search,
+};
 use crate::state::Journal;
 
 /// Shorter values would also match innocent text.
@@ -18,11 +20,10 @@ const SHORTEST_KEY: usize = 16;
 
 pub(super) struct Inbox(Mutex<Shared>);
 
-#[derive(Default)]
 struct Shared {
-    /// Its secrets are masked in dsh's errors.
-    env: Env,
-    keys: Vec<String>,
+    /// With the session's environment, whose secrets are masked in dsh's errors.
+    dsh: Arc<Dsh>,
+    keys: HashSet<String>,
     session: Option<(Sender<AgentEvent>, Option<Journal>)>,
     asks: HashMap<AskId, Waiting>,
     plain_asks: AskId,
@@ -36,21 +37,35 @@ enum Waiting {
 }
 
 impl Inbox {
-    pub fn new(env: Env) -> Self {
-        Self(Mutex::new(Shared { env, ..Shared::default() }))
+    pub fn new(dsh: Dsh) -> Self {
+        Self(Mutex::new(Shared {
+            dsh: Arc::new(dsh),
+            keys: HashSet::new(),
+            session: None,
+            asks: HashMap::new(),
+            plain_asks: 0,
+            commands: HashSet::new(),
+            is_garbled: false,
+        }))
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Events go to this session from now on. `keys` never will, even if a tool prints one.
-    pub fn bind(&self, events: Sender<AgentEvent>, journal: Option<Journal>, env: Env, mut keys: Vec<String>) {
-        keys.retain(|key| {
-            key.len() >= SHORTEST_KEY && key.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
-        });
+    /// Events go to this session from now on.
+    pub fn bind(&self, events: Sender<AgentEvent>, journal: Option<Journal>, dsh: Dsh, cwd: &Path) {
+        self.hide_keys(&dsh, cwd);
         let mut shared = self.shared();
-        (shared.session, shared.env, shared.keys) = (Some((events, journal)), env, keys);
+        (shared.session, shared.dsh) = (Some((events, journal)), Arc::new(dsh));
+    }
+
+    /// Keeps the API keys that an agent there can reach out of all that follows, even if a tool prints one.
+    pub fn hide_keys(&self, dsh: &Dsh, cwd: &Path) {
+        // Lines are searched as JSON text, where these would be escaped.
+        let is_plain = |key: &str| key.bytes().all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\'));
+        let keys = credentials::known_keys(dsh, cwd).into_iter();
+        self.shared().keys.extend(keys.filter(|key| key.len() >= SHORTEST_KEY && is_plain(key)));
     }
 
     pub fn unbind(&self) {
@@ -63,7 +78,7 @@ impl Inbox {
     }
 
     pub fn excerpt(&self, text: &str) -> String {
-        excerpt(text, &self.shared().env)
+        excerpt(text, &self.shared().dsh.env)
     }
 
     /// The process groups of the commands that dsh is running.
@@ -172,6 +187,12 @@ impl Inbox {
                     journal.before_write(&path);
                 }
                 return responder.answer(Value::Null);
+            }
+            "_dsh/searching" => {
+                let dsh = self.shared().dsh.clone();
+                return drop(tokio::spawn(
+                    async move { responder.answer(search::objection(&dsh, params).await.into()) },
+                ));
             }
             "_dsh/ask" => (field(&mut params, "serial"), field(&mut params, "ask"), Waiting::Companion(responder)),
             "session/request_permission" => {

@@ -25,6 +25,7 @@ mod overlay;
 mod plain;
 mod questions;
 mod recipe;
+mod search;
 mod user_file;
 
 pub use self::agent::{Agent, McpTool, Message, PRESET_RUN_LIMIT, ReadFiles, Resume, Settings, Spec, Started};

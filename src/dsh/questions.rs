@@ -84,10 +84,17 @@ impl Children {
     }
 
     /// Takes no lock, so it works on a session that another process holds.
-    pub async fn stored(self: &Arc<Self>, recipe: &Recipe, id: &str, replay: bool) -> Result<(Stored, History), Fault> {
+    pub async fn stored(
+        self: &Arc<Self>,
+        recipe: &Recipe,
+        cwd: &Path,
+        id: &str,
+        replay: bool,
+    ) -> Result<(Stored, History), Fault> {
         let spare = self.lease(recipe, Purpose::Session).await?;
+        spare.booted.child.link.inbox.hide_keys(&recipe.keyholder(), cwd);
         let stored = spare.ask::<Stored>("stored", json!({"sessionId": id, "replay": replay})).await;
-        let stored = stored.map_err(|fault| fault.about_session(id, &recipe.dsh, Path::new("")))?;
+        let stored = stored.map_err(|fault| fault.about_session(id, &recipe.dsh, cwd))?;
         let cursor = stored.cursor;
         Ok((stored, History { spare, cursor }))
     }
@@ -167,10 +174,13 @@ impl History {
         Ok(self.spare.ask::<Listing>("catalog", json!({})).await?.into())
     }
 
-    /// Empty at the end.
-    pub async fn next_page(&self) -> Result<Vec<Logged>, Fault> {
+    /// Empty at the end. An entry that cannot be read is `None`, and costs only itself.
+    pub async fn next_page(&self) -> Result<Vec<Option<Logged>>, Fault> {
         let Some(cursor) = self.cursor else { return Ok(Vec::new()) };
-        let page: Vec<Logged> = self.spare.ask("history", json!({"cursor": cursor})).await?;
-        Ok(page.into_iter().map(|logged| self.spare.booted.child.link.inbox.masked(logged)).collect())
+        let page: Vec<Value> = self.spare.ask("history", json!({"cursor": cursor})).await?;
+        Ok(page
+            .into_iter()
+            .map(|logged| Some(self.spare.booted.child.link.inbox.masked(serde_json::from_value(logged).ok()?)))
+            .collect())
     }
 }

@@ -131,7 +131,7 @@ impl Opening {
         if let Some(recorded) = record.preset.as_deref().filter(|_| !spec.mcp_only) {
             self.settings.preset = dsh::preset_id(recorded);
         }
-        let (stored, history) = match host.children.stored(&self.recipe(&spec), id, replays).await {
+        let (stored, history) = match host.children.stored(&self.recipe(&spec), &spec.cwd, id, replays).await {
             Ok(found) => found,
             Err(fault) if fault.may_be_the_companions() || matches!(fault, Fault::NeedsCompanion { .. }) => {
                 // Only a resume can show now that the conversation is there.
@@ -150,14 +150,19 @@ impl Opening {
         }
         let before_plan = self.complete_settings(&stored, &record);
         let mut session = self.announce(history.catalog().await?, before_plan, stored.has_turns, stored.title).await;
-        let mut replay = Replay::default();
+        let (mut replay, mut is_whole) = (Replay::default(), true);
         loop {
-            let page = history.next_page().await?;
-            if page.is_empty() {
-                break;
-            }
-            page.into_iter().for_each(|logged| session.replay(Instant::now(), logged));
+            let page = history.next_page().await.inspect_err(|fault| tracing::warn!(%fault, "history cut short"));
+            is_whole &= page.as_ref().is_ok_and(|page| page.iter().all(Option::is_some));
+            let Some(page) = page.ok().filter(|page| !page.is_empty()) else { break };
+            page.into_iter().flatten().for_each(|logged| session.replay(Instant::now(), logged));
             host.emit(replay.settle(session.take_events())).await;
+        }
+        if !is_whole {
+            session.warn(
+                "Some earlier messages cannot be shown, though the agent remembers them. Reload it to try again."
+                    .to_owned(),
+            );
         }
         drop(history);
         session.introduce(self.commands(&spec).await);

@@ -141,7 +141,8 @@ impl Start<'_> {
         // Before any message, since dsh may start a turn by itself.
         agent.set_model(settings).await.ok();
         restored.await?;
-        commands.await
+        // A skill folder that cannot be read costs the list, not the agent.
+        Ok(commands.await.unwrap_or_default())
     }
 
     pub(super) fn agent(&self, child: Child, source: Source, broken_setup: Option<recipe::Files>) -> Agent {
@@ -186,8 +187,13 @@ impl Start<'_> {
         id.clone_into(&mut agent.session_id);
         let own = || self.spec.store.is_none().then(|| agent.state.journal_of(id));
         agent.journal = self.resume.journal.clone().or_else(own);
-        let keys = credentials::known_keys(&self.recipe.keyholder(), &self.spec.cwd);
-        agent.child.link.inbox.bind(self.events.clone(), agent.journal.clone(), self.recipe.dsh.env.clone(), keys);
+
+        agent.child.link.inbox.bind(
+            self.events.clone(),
+            agent.journal.clone(),
+            self.recipe.keyholder(),
+            &self.spec.cwd,
+        );
     }
 }
 

@@ -1,0 +1,40 @@
+//! Keeps dsh's web search from taking to DeepSeek what was not meant for it. It goes there whatever the model's host.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::credentials::{self, DEFAULT_VARIABLE, Destination};
+use super::{Dsh, gateway};
+
+/// A search that is about to be made, as dsh is configured for it.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Search {
+    is_deepseeks: bool,
+    base: Option<String>,
+    key_variable: Option<String>,
+    model_route: Option<String>,
+}
+
+/// Why the search must not be made, in words for the model to pass on.
+pub(super) async fn objection(dsh: &Dsh, search: Value) -> Option<String> {
+    const REMEDY: &str = "To search elsewhere, the user can set DEEPSEEK_SEARCH_BASE_URL or another search provider.";
+    let Ok(search) = serde_json::from_value::<Search>(search) else {
+        return Some(format!("Web search is off, as its destination cannot be told. {REMEDY}"));
+    };
+    if !search.is_deepseeks || search.base.is_some() {
+        return None;
+    }
+    if search.model_route.as_deref() == Some(gateway::ROUTE) {
+        return Some(format!(
+            "Web search is off: it goes to DeepSeek, and a gateway agent sends nothing there. {REMEDY}"
+        ));
+    }
+    let variable = search.key_variable.as_deref().unwrap_or(DEFAULT_VARIABLE);
+    let chat = credentials::resolve(dsh, None).await;
+    let is_deepseeks_key =
+        chat.is_ok_and(|chat| chat.destination == Destination::DeepSeek || chat.variable != variable);
+    (!is_deepseeks_key).then(|| {
+        format!("Web search is off: it would send {variable} to DeepSeek, and that key is for another host. {REMEDY}")
+    })
+}
