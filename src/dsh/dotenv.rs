@@ -39,12 +39,19 @@ static RESERVED: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) struct Dotenv {
     pub path: PathBuf,
     text: String,
+    /// dsh drops every CR, which joins lines that end with nothing else.
+    has_cr_endings: bool,
 }
 
 impl Dotenv {
     pub fn read(folder: &Path) -> Result<Self, FileProblem> {
         let path = folder.join(".env");
-        Ok(Self { text: user_file::text(&path)?.replace('\r', ""), path })
+        Ok(Self::new(&user_file::text(&path)?, path))
+    }
+
+    fn new(text: &str, path: PathBuf) -> Self {
+        let has_cr_endings = text.lines().any(|line| line.trim().contains('\r'));
+        Self { path, text: text.replace('\r', ""), has_cr_endings }
     }
 
     /// Why dsh would not start with this file. Only the one in its own home may name a proxy.
@@ -56,6 +63,9 @@ impl Dotenv {
     }
 
     pub fn get(&self, name: &str) -> Result<Option<String>, FileProblem> {
+        if self.has_cr_endings && self.text.contains(name) {
+            return Err(self.problem("ends its lines with CR, which dsh reads as one line. Save it with LF.".into()));
+        }
         let Some(value) = self.last(name).and_then(|assignment| assignment.name("value")) else { return Ok(None) };
         let line = format!("NAME={}", value.as_str().trim());
         let parsed = PLAIN_VALUE.is_match(value.as_str()).then(|| dotenvy::from_read_iter(line.as_bytes()).next());
@@ -113,7 +123,7 @@ mod tests {
     use super::*;
 
     fn outcome(text: &str) -> Result<Option<String>, String> {
-        let file = Dotenv { path: ".env".into(), text: text.to_owned() };
+        let file = Dotenv::new(text, ".env".into());
         match file.get("K") {
             Ok(None) => file.overlooked("K").map_or(Ok(None), Err),
             other => other,
@@ -147,6 +157,7 @@ mod tests {
             ("K= \nB=2", "different ways"),
             ("\u{feff}K=sk", "byte order mark"),
             ("A= \nK=sk", "line 2, where dsh does not see it"),
+            ("# keys\rK=sk\r", "with CR"),
             ("K: sk", "line 1, where dsh does not see it"),
         ] {
             assert!(outcome(text).is_err_and(|message| message.contains(cause)), "{text:?}");
@@ -155,9 +166,7 @@ mod tests {
 
     #[test]
     fn a_reserved_name_spoils_the_file() {
-        let is_refused = |text: &str, is_in_home| {
-            Dotenv { path: ".env".into(), text: text.to_owned() }.refusal(is_in_home).is_some()
-        };
+        let is_refused = |text: &str, is_in_home| Dotenv::new(text, ".env".into()).refusal(is_in_home).is_some();
         assert!(is_refused("K=sk\nexport dsh_home=x", true) && is_refused("HTTPS_PROXY=x", false));
         assert!(!is_refused("HTTPS_PROXY=x", true) && !is_refused("NODE_ENV=x\n# PATH=x\nA='\nPATH=x'", false));
     }
