@@ -50,8 +50,7 @@ impl Dotenv {
     }
 
     fn new(text: &str, path: PathBuf) -> Self {
-        let has_cr_endings = text.lines().any(|line| line.trim().contains('\r'));
-        Self { path, text: text.replace('\r', ""), has_cr_endings }
+        Self { path, text: text.replace('\r', ""), has_cr_endings: user_file::has_cr_endings(text) }
     }
 
     /// Why dsh would not start with this file. Only the one in its own home may name a proxy.
@@ -64,7 +63,7 @@ impl Dotenv {
 
     pub fn get(&self, name: &str) -> Result<Option<String>, FileProblem> {
         if self.has_cr_endings && self.text.contains(name) {
-            return Err(self.problem("ends its lines with CR, which dsh reads as one line. Save it with LF.".into()));
+            return Err(self.problem(user_file::CR_ENDINGS.into()));
         }
         let Some(value) = self.last(name).and_then(|assignment| assignment.name("value")) else { return Ok(None) };
         let line = format!("NAME={}", value.as_str().trim());

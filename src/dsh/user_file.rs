@@ -5,10 +5,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use serde_saphyr::MergeKeyPolicy;
 
 use crate::platform;
 
 const LIMIT_MIB: u64 = 1;
+pub(super) const CR_ENDINGS: &str = "ends its lines with CR, which dsh reads as one line. Save it with LF.";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{} {problem}", path.display())]
@@ -55,10 +57,21 @@ pub(super) fn wrong_encoding(path: &Path, text: &str) -> Option<FileProblem> {
     text.contains('\0').then(|| FileProblem::new(path, "is in UTF-16 or is not text. Save it as UTF-8."))
 }
 
-/// Tags are dropped, so a `!!js` expression reads as its source text.
+pub(super) fn has_cr_endings(text: &str) -> bool {
+    text.lines().any(|line| line.trim().contains('\r'))
+}
+
+/// Plain YAML 1.2, as dsh reads it. Tags are dropped, so a `!!js` expression reads as its source text.
 pub(super) fn yaml(path: &Path, text: &str) -> Result<Value, FileProblem> {
     wrong_encoding(path, text).map_or(Ok(()), Err)?;
-    let options = serde_saphyr::options! { strict_booleans: true };
+    if has_cr_endings(text) {
+        return Err(FileProblem::new(path, CR_ENDINGS));
+    }
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        allow_numeric_underscores: false,
+        merge_keys: MergeKeyPolicy::AsOrdinary,
+    };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
         let place = place.unwrap_or_default();

@@ -121,6 +121,8 @@ mod tests {
             ("version: 1\nrefs:\n  K: secret\n  B: ''\n", "empty"),
             ("version: 1\nrefs:\n  sk-secret: K\n", "letters"),
             ("version: 1\nrecords:\n  a/b: secret\n", "records"),
+            ("version: 1\rrefs:\r  K: secret\r", "with CR"),
+            ("version: 1\nrefs:\n  <<: {K: secret}\n", "letters"),
             ("K\0:\0", "UTF-16"),
         ] {
             let message = key_in(text, false).unwrap_err();
