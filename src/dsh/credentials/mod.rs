@@ -15,7 +15,7 @@ use super::Dsh;
 use super::dotenv::Dotenv;
 use super::user_file::{self, FileProblem};
 
-const DEFAULT_VARIABLE: &str = "DEEPSEEK_API_KEY";
+pub(super) const DEFAULT_VARIABLE: &str = "DEEPSEEK_API_KEY";
 pub const BASE_VARIABLE: &str = "DEEPSEEK_BASE_URL";
 const STORE_FILE: &str = ".credentials.yaml";
 const SETTINGS_FILE: &str = "settings.yaml";
