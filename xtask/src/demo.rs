@@ -151,7 +151,7 @@ fn show_card(call: &Value) {
 fn show(label: &str, body: &str) {
     println!();
     for (index, line) in body.lines().enumerate() {
-        let line = format!("{:>8}  {line}", if index == 0 { label } else { "" });
+        let line = format!("{:>10}  {line}", if index == 0 { label } else { "" });
         // A real model's text could otherwise steer the terminal.
         println!("{}", line.replace(char::is_control, " "));
     }
