@@ -34,6 +34,9 @@ impl Request {
         let length = headers.get("content-length").and_then(|length| length.parse().ok()).unwrap_or(0);
         let mut text = String::new();
         reader.take(length).read_to_string(&mut text)?;
+        // dsh can send half an emoji, which JSON readers refuse. It escapes no other character in this range, so each
+        // half can become a private-use character.
+        let text = text.replace(r"\ud", r"\ue");
         let (method, path) = (parsed.method.unwrap_or_default().into(), parsed.path.unwrap_or_default().into());
         Ok(Request { method, path, headers, text })
     }
