@@ -1,10 +1,10 @@
 // Reports what is at work in this process whenever that changes. Rust takes the bounds of a turn from it.
-import { warn } from "./services.mjs";
+import { hasArmedGoal, liveJobs, warn } from "./services.mjs";
 
-/** @import { Companion } from "./types.d.ts" */
+/** @import { Agent, Companion } from "./types.d.ts" */
 
-/** dsh can disarm a goal without an event. */
-const GOAL_POLL_MS = 250;
+/** dsh can disarm a goal, or end a job, without an event that both versions have. */
+const POLL_MS = 250;
 
 export class Activity {
   /** The slash commands that are running. @type {Map<AbortController, Promise<unknown>>} */
@@ -36,23 +36,28 @@ export class Activity {
     });
   }
 
+  /**
+   * A workflow in the background counts too, also between two of its agents.
+   * @param {Agent} root
+   */
+  subagents(root) {
+    return this.#subagents.size || liveJobs(this.#companion.ctx, root).filter((job) => job.runsAgents).length;
+  }
+
   /** Sends a change at once, except that rest is reported only when the log is on disk, safe from a kill. */
   async report() {
     const { ctx, channel, root } = this.#companion;
     if (!root || ctx.get("agents")?.get(root.id) !== root) return;
-    const now = () => {
-      const goal = ctx.get("goals")?.get(root);
-      return {
-        running: root.status !== "idle" || this.commands.size > 0,
-        subagents: this.#subagents.size,
-        goal: goal?.phase === "active" && goal.activation === "armed",
-      };
-    };
+    const now = () => ({
+      running: root.status !== "idle" || this.commands.size > 0,
+      subagents: this.subagents(root),
+      goal: hasArmedGoal(ctx, root),
+    });
     if (!Object.values(now()).some(Boolean)) await ctx.get("sessions").flush(root.session).catch(warn);
     const activity = now();
     clearTimeout(this.#poll);
-    if (activity.goal && !activity.running) {
-      this.#poll = setTimeout(() => this.report().catch(warn), GOAL_POLL_MS).unref();
+    if ((activity.goal || activity.subagents > 0) && !activity.running) {
+      this.#poll = setTimeout(() => this.report().catch(warn), POLL_MS).unref();
     }
     if (JSON.stringify(activity) === this.#reported) return;
     this.#reported = JSON.stringify(activity);

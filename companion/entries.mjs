@@ -6,9 +6,10 @@ import { imagePath } from "./images.mjs";
 /**
  * Translates the events of one session, which must come in order.
  * @param {string} imageFolder
+ * @param {boolean} isSubagent
  * @returns {(event: LogEvent) => Entry[]}
  */
-export function translator(imageFolder) {
+export function translator(imageFolder, isSubagent) {
   /** @type {Set<string>} */
   const reads = new Set();
   /** @type {(event: LogEvent) => Entry[]} */
@@ -17,7 +18,7 @@ export function translator(imageFolder) {
     if (typeof surfaceOp === "object") return [];
     switch (type) {
       case "user/message":
-        return userMessage(data);
+        return userMessage(data, isSubagent);
       case "assistant/message": {
         const { content, source } = data.message;
         const message = { reasoning: textsOf(content, "reasoning").join(""), text: textsOf(content).join("") };
@@ -75,10 +76,11 @@ export function translator(imageFolder) {
 /**
  * dsh also logs its own words to the model as user messages.
  * @param {Untyped} message
+ * @param {boolean} isSubagent A subagent takes its prompts from its parent.
  * @returns {Entry[]}
  */
-export function userMessage({ id, content, source }) {
-  if (source.kind === "user" || source.kind === "agent-message") {
+export function userMessage({ id, content, source }, isSubagent) {
+  if (source.kind === "user" || (isSubagent && source.kind === "agent-message")) {
     return [{ prompt: { id, texts: textsOf(content), images: imagesOf(content).length } }];
   }
   if (source.kind === "goal") return [{ goalRound: { round: source.round } }];

@@ -27,7 +27,7 @@ export function fileMethods(companion) {
     try {
       return await next();
     } finally {
-      for (const path of written.get(execution) ?? []) channel.notify("written", { path });
+      for (const path of written.get(execution) ?? []) await channel.request("written", { path });
     }
   });
 

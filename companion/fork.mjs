@@ -29,7 +29,8 @@ export function forkMethods(companion) {
           : event,
       );
       // With a `parentSession`, ACP would neither list nor resume it.
-      const meta = { cwd: root.session.header.cwd, isSeeded: true };
+      const { cwd, agentPreset } = root.session.header;
+      const meta = { cwd, agentPreset, isSeeded: true };
       const copy = await ctx
         .get("agents")
         .create({ sessionId, seed, inheritedEventCount: seed.length, meta, agentOptions: {} });

@@ -5,8 +5,8 @@ import { warn, withLog } from "./services.mjs";
 
 /** @import { Companion, LogEvent, Logged, Methods, Untyped } from "./types.d.ts" */
 
-/** Entries in a page. Neither side then holds a long conversation twice. */
-const PAGE_ENTRIES = 200;
+/** Roughly the characters in a page. Neither side then holds a long conversation twice. */
+const PAGE_SIZE = 128 * 1024;
 
 /**
  * @param {Companion} companion
@@ -42,10 +42,11 @@ export function historyMethods(companion) {
      */
     async history({ cursor }) {
       const page = [];
-      while (page.length < PAGE_ENTRIES) {
+      for (let size = 0; size < PAGE_SIZE; ) {
         const next = await readers.get(cursor)?.next();
         if (!next || next.done) break;
         page.push(...next.value);
+        size += sizeOf(next.value);
       }
       if (page.length === 0) readers.delete(cursor);
       return page;
@@ -74,7 +75,7 @@ async function* replayRoot(companion, sessionId, events) {
  * @returns {AsyncGenerator<Logged[]>}
  */
 async function* replay(companion, subagent, events) {
-  const translate = translator(companion.imageFolder);
+  const translate = translator(companion.imageFolder, subagent !== undefined);
   /** The calls of the latest step that no subagent has claimed. @type {Untyped[]} */
   let calls = [];
   for (const event of events) {
@@ -100,4 +101,14 @@ async function* replay(companion, subagent, events) {
     const end = own.findLast(({ type }) => type === "turn/end")?.data.reason ?? { kind: "interrupted" };
     yield [{ subagent, time: own.at(-1)?.time ?? time, entry: { subagentEnded: { id, end } } }];
   }
+}
+
+/**
+ * Without the cost of serialising it.
+ * @param {unknown} value
+ * @returns {number}
+ */
+function sizeOf(value) {
+  if (typeof value === "string") return value.length;
+  return Object.values(value ?? {}).reduce((size, member) => size + sizeOf(member), 8);
 }

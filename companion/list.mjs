@@ -44,7 +44,7 @@ async function summary(store, id) {
     if (!typed) return null;
     return {
       title: events.findLast(({ type }) => type === "session/title")?.data.title,
-      ...userMessage(typed.data)[0].prompt,
+      ...userMessage(typed.data, false)[0].prompt,
     };
   } finally {
     await log.close();

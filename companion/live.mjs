@@ -2,10 +2,13 @@
 import { contextOf, imagesOf, translator } from "./entries.mjs";
 import { exportImages } from "./images.mjs";
 
-/** @import { Companion, Entry, LogEvent, Untyped } from "./types.d.ts" */
+/** @import { Companion, Entry, LogEvent } from "./types.d.ts" */
 
 /** How often to say that tool arguments are still arriving. */
 const WRITING_EVERY_MS = 5000;
+/** A command can print faster than anyone could show, so only the end of its output is sent, now and then. */
+const OUTPUT_EVERY_MS = 100;
+const OUTPUT_CHARS = 8192;
 
 /**
  * dsh contains what these listeners throw.
@@ -46,7 +49,8 @@ export function relayEntries(companion) {
   /** @type {WeakMap<object, (event: LogEvent) => Entry[]>} */
   const translators = new WeakMap();
   ctx.on("session/event", (session, event) => {
-    const translate = translators.get(session) ?? translator(companion.imageFolder);
+    const translate =
+      translators.get(session) ?? translator(companion.imageFolder, Boolean(session.header.parentSession));
     translators.set(session, translate);
     for (const entry of translate(event)) log(session.id, entry, event.time);
     if (event.type === "compaction/end") log(session.id, contextOf(ctx.get("sessionProjections").snapshot(session)));
@@ -93,19 +97,30 @@ function relayStream({ ctx, channel }, log) {
  */
 function relayCommandOutput({ ctx }, log) {
   const jobs = ctx.get("jobs");
-  /** Jobs whose tool call is still open. @type {Map<string, { call: string, offset: number }>} */
-  const watched = new Map();
-  ctx.on("session/event", (_session, { type, data }) => {
-    if (type === "job/registered" && data.toolCall) watched.set(data.jobId, { call: data.toolCall.callId, offset: 0 });
-    if (type !== "tool/result") return;
-    for (const [id, { call }] of watched) if (call === data.message.toolCallId) watched.delete(id);
-  });
-  jobs?.events?.subscribe({ owners: "all" }, (/** @type {Untyped} */ { type, id, owner }) => {
-    const job = watched.get(id);
-    if (type !== "output" || !job) return;
-    /** @type {{ chunks: { text: string }[], next: number }} */
-    const { chunks, next } = jobs.readAt(id, job.offset, owner);
-    job.offset = next;
-    log(owner, { toolOutput: { call: job.call, text: chunks.map(({ text }) => text).join("") } });
+  if (!jobs?.readAt) return;
+  /** The readers of the jobs whose tool call is still open, by call. @type {Map<string, NodeJS.Timeout>} */
+  const readers = new Map();
+  ctx.on("session/event", (session, { type, data }) => {
+    if (type === "tool/result") {
+      clearInterval(readers.get(data.message.toolCallId));
+      readers.delete(data.message.toolCallId);
+    }
+    const call = type === "job/registered" && data.toolCall?.callId;
+    // A call made inside another tool has no card, and no result in the log.
+    if (!call || call !== data.toolCall.rootCallId || readers.has(call)) return;
+    let offset = 0;
+    const read = () => {
+      try {
+        /** @type {{ chunks: { text: string }[], next: number }} */
+        const { chunks, next } = jobs.readAt(data.jobId, offset, data.owner);
+        offset = next;
+        const text = chunks.map((chunk) => chunk.text).join("");
+        if (text) log(session.id, { toolOutput: { call, text: text.slice(-OUTPUT_CHARS) } });
+      } catch {
+        // The job has ended and been removed.
+        clearInterval(readers.get(call));
+      }
+    };
+    readers.set(call, setInterval(read, OUTPUT_EVERY_MS).unref());
   });
 }

@@ -47,10 +47,10 @@ export function modeMethods(companion) {
       const root = rootOf(companion);
       const planMode = serviceFor(ctx, root, "planMode");
       if (next.plan && !planMode) throw new Error("this agent has no plan mode");
-      ctx.get("permissionPresets").set(root.session, next.sandbox);
-      if (sandboxOf(root) !== next.sandbox) {
-        throw new Error(`dsh's permission preset "${next.sandbox}" has been redefined as "${sandboxOf(root)}"`);
-      }
+      const presets = ctx.get("permissionPresets");
+      const { sandbox } = presets.resolve(next.sandbox);
+      if (sandbox !== next.sandbox) throw new Error(`its preset "${next.sandbox}" is redefined as "${sandbox}"`);
+      presets.set(root.session, next.sandbox);
       planMode?.set(root, next.plan);
       if (!policy) {
         ctx.get("tools").guard((/** @type {{ name: string }} */ { name }) => {

@@ -64,3 +64,33 @@ export async function withLog(ctx, sessionId, read, projectionMode = "none") {
 export function rowOf(ctx, id) {
   return [...ctx.get("loader").entries()].find(({ options }) => options.id === id);
 }
+
+/**
+ * Whether a goal will give the agent another round.
+ * @param {Context} ctx
+ * @param {Agent} agent
+ */
+export function hasArmedGoal(ctx, agent) {
+  const goal = ctx.get("goals")?.get(agent);
+  return goal?.phase === "active" && goal.activation === "armed";
+}
+
+/**
+ * The agent's background jobs that have not ended.
+ * @param {Context} ctx
+ * @param {Agent} agent
+ * @returns {{ runsAgents: boolean, kill: () => void }[]}
+ */
+export function liveJobs(ctx, agent) {
+  const jobs = ctx.get("jobs");
+  // 0.1.5 knows the owner by its agent; 0.2.1, which added `readAt`, by its id.
+  const owner = jobs?.readAt ? agent.id : agent;
+  /** @type {{ id: string, kind: string, status: string }[]} */
+  const owned = jobs?.list(owner) ?? [];
+  return owned
+    .filter(({ status }) => status === "running" || status === "stopping")
+    .map(({ id, kind }) => ({
+      runsAgents: kind === "subagent" || kind === "workflow",
+      kill: () => jobs.kill(id, owner, "stopped by the user"),
+    }));
+}

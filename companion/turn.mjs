@@ -1,5 +1,6 @@
 // Starts and stops the root agent's work.
-import { rootOf, warn } from "./services.mjs";
+import { setTimeout } from "node:timers/promises";
+import { liveJobs, rootOf, warn } from "./services.mjs";
 
 /** @import { Activity } from "./activity.mjs" */
 /** @import { Agent, Companion, Methods } from "./types.d.ts" */
@@ -55,7 +56,9 @@ export function turnMethods(companion, activity) {
       });
       try {
         cancel();
+        for (const job of liveJobs(ctx, root)) if (job.runsAgents) job.kill();
         await endSubagents(companion, root);
+        while (activity.subagents(root) > 0) await setTimeout(10);
         cancel();
         await Promise.all([root.whenIdle(), ...activity.commands.values()]);
       } finally {

@@ -57,7 +57,7 @@ async fn by_key(dsh: &Dsh, key: &Key, credentials: &Credentials) -> Result<Funds
 
 async fn by_account(children: &Arc<Children>, dsh: &Dsh) -> Result<Funds, BalanceError> {
     let params = json!({ "version": dsh.version, "limitMs": LIMIT.as_millis() });
-    let reply = children.query(dsh, "account_balance", params).await?;
+    let reply: serde_json::Value = children.query(dsh, "account_balance", params).await?;
     match reply["status"].as_str() {
         Some("ready") => Ok(serde_json::from_value::<AccountReply>(reply).map_err(|_| HttpError::Malformed)?.into()),
         Some("signed-out") => Err(BalanceError::SignedOut),

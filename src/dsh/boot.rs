@@ -10,7 +10,7 @@ use tokio::process::Command;
 use super::child::Child;
 use super::overlay::text;
 use super::recipe::Files;
-use super::{Children, Dsh, Fault, Gateway, Mode, Recipe, Tools, companion, credentials};
+use super::{Children, Dsh, Fault, Gateway, GatewayError, Mode, Recipe, Tools, companion, credentials};
 use crate::state::{self, StateError};
 
 /// A small young generation saves a quarter of dsh's memory at no cost in time.
@@ -24,6 +24,8 @@ pub(super) struct Booted {
     pub files: Files,
     /// What is wrong with the set-up, though dsh runs.
     pub warnings: Vec<String>,
+    /// Why there is no gateway route, though the user has set some of its variables.
+    pub gateway_fault: Option<GatewayError>,
 }
 
 #[derive(Deserialize)]
@@ -78,16 +80,20 @@ impl Children {
             dsh.forget_version(&self.state);
             recipe.dsh.version = version;
         }
-        let mut warnings = Vec::from_iter(inactive_rows(&stderr).map(|rows| {
+        let warnings = Vec::from_iter(inactive_rows(&stderr).map(|rows| {
             credentials::file_problem(dsh)
                 .unwrap_or_else(|| format!("Part of dsh did not start.\n{}", child.link.inbox.excerpt(&rows)))
         }));
-        match gateway {
-            Ok(Some(route)) => child.link.companion::<Value>("gateway", route).await.map(drop)?,
-            Ok(None) => {}
-            Err(fault) => warnings.push(fault.to_string()),
+        if let Ok(Some(route)) = &gateway {
+            child.link.companion::<Value>("gateway", route.clone()).await?;
         }
-        Ok(Booted { child, files: files.with_those_created(recipe.files()), recipe, warnings })
+        Ok(Booted {
+            child,
+            files: files.with_those_created(recipe.files()),
+            recipe,
+            warnings,
+            gateway_fault: gateway.err(),
+        })
     }
 
     /// Stock dsh takes its folder, its environment and a new session's mode at boot.
@@ -161,7 +167,7 @@ async fn greet(child: &Child, hello: Option<Value>, is_first_boot: bool) -> Resu
     Ok(hello)
 }
 
-async fn gateway_route(dsh: &Dsh) -> Result<Option<Value>, Fault> {
+async fn gateway_route(dsh: &Dsh) -> Result<Option<Value>, GatewayError> {
     let Some(gateway) = Gateway::from_env(&dsh.env)? else { return Ok(None) };
     Ok(Some(gateway.route().await?))
 }

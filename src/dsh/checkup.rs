@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::agent::{explain_start, plain_by_choice};
-use super::children::Purpose;
 use super::overlay::text;
+use super::spare::Purpose;
 use super::{Catalog, Children, Dsh, Fault, Overlay, Recipe, credentials};
 use crate::state;
 
@@ -50,8 +50,6 @@ impl Children {
     async fn try_companion(self: &Arc<Self>, recipe: &Recipe) -> Result<Checkup, Fault> {
         let warnings = self.lease(recipe, Purpose::Question).await?.booted.warnings.clone();
         let sandbox = self.query(&recipe.dsh, "sandbox", json!({})).await?;
-        let sandbox =
-            serde_json::from_value(sandbox).map_err(|_| Fault::Undecodable { method: "_dsh/sandbox".into() })?;
         Ok(Checkup::Companion { catalog: self.catalog(&recipe.dsh).await?, sandbox, warnings })
     }
 

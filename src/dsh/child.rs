@@ -3,7 +3,7 @@
 use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, Command};
@@ -24,6 +24,9 @@ const AFTER_SIGTERM: Duration = Duration::from_secs(2);
 const DRAIN: Duration = Duration::from_millis(300);
 /// Enough for the whole of dsh's longest crash report, whose cause is at the top.
 const STDERR_BYTES: usize = 16 << 10;
+const BURST_GAP: Duration = Duration::from_secs(2);
+/// dsh can take 3 s to exit after it has said why.
+const STDERR_AGE: Duration = Duration::from_secs(10);
 
 /// Dropping it ends the process, in the background and as gently as it allows.
 pub(super) struct Child {
@@ -76,7 +79,7 @@ impl Child {
             let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
             tracing::info!(pid, status, "dsh exited");
             let exit =
-                Exit { was_killed, cause: format!("{}\n({status})", inbox.excerpt(&log.text())).trim().to_owned() };
+                Exit { was_killed, cause: format!("{}\n({status})", inbox.excerpt(&log.take())).trim().to_owned() };
             if !stopped.is_cancelled() {
                 stopped.run_until_cancelled(inbox.post(AgentEvent::Exited(exit.in_a_session()))).await;
             }
@@ -92,9 +95,7 @@ impl Child {
 
     /// What dsh has written to stderr since the last call.
     pub fn take_stderr(&self) -> String {
-        let text = self.stderr.text();
-        self.stderr.bytes(Vec::clear);
-        text
+        self.stderr.take()
     }
 
     /// How the process ended, if it has or is about to.
@@ -139,30 +140,31 @@ async fn wait(process: &mut tokio::process::Child, pid: u32, stop: &Cancellation
     process.wait().await
 }
 
-/// The latest of a child's stderr, which MCP servers share.
+/// The latest burst of a child's stderr. Earlier ones are mostly its MCP servers' logs, which would bury a crash.
 #[derive(Clone, Default)]
-struct Stderr(Arc<Mutex<Vec<u8>>>);
+struct Stderr(Arc<Mutex<Option<(Instant, Vec<u8>)>>>);
 
 impl Stderr {
     async fn collect(self, mut pipe: ChildStderr) {
         let mut chunk = vec![0; 4096];
         while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
-            self.bytes(|bytes| {
-                bytes.extend(&chunk[..length]);
-                // By whole lines, since half a key would escape the mask.
-                if let Some(excess) = bytes.len().checked_sub(STDERR_BYTES) {
-                    let line_end = bytes[excess..].iter().position(|&byte| byte == b'\n');
-                    bytes.drain(..line_end.map_or(bytes.len(), |end| excess + end));
-                }
-            });
+            let mut bytes = self.take_if_newer(BURST_GAP);
+            bytes.extend(&chunk[..length]);
+            // By whole lines, since half a key would escape the mask.
+            if let Some(excess) = bytes.len().checked_sub(STDERR_BYTES) {
+                let line_end = bytes[excess..].iter().position(|&byte| byte == b'\n');
+                bytes.drain(..line_end.map_or(bytes.len(), |end| excess + end));
+            }
+            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), bytes));
         }
     }
 
-    fn bytes<T>(&self, access: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-        access(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    fn take_if_newer(&self, age: Duration) -> Vec<u8> {
+        let burst = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        burst.filter(|(at, _)| at.elapsed() < age).map(|(_, bytes)| bytes).unwrap_or_default()
     }
 
-    fn text(&self) -> String {
-        self.bytes(|bytes| String::from_utf8_lossy(bytes).into_owned())
+    fn take(&self) -> String {
+        String::from_utf8_lossy(&self.take_if_newer(STDERR_AGE)).into_owned()
     }
 }

@@ -100,6 +100,16 @@ impl Dotenv {
         }))
     }
 
+    /// The readable values of the variables whose names end so.
+    pub fn values_ending(&self, suffix: &str) -> Vec<String> {
+        let assignments =
+            self.text.contains(suffix).then(|| ASSIGNMENT.captures_iter(&self.text)).into_iter().flatten();
+        assignments
+            .filter(|found| found["name"].ends_with(suffix))
+            .filter_map(|found| self.get(&found["name"]).ok()?)
+            .collect()
+    }
+
     fn last(&self, name: &str) -> Option<Captures<'_>> {
         let assignments = self.text.contains(name).then(|| ASSIGNMENT.captures_iter(&self.text))?;
         assignments.filter(|assignment| &assignment["name"] == name).last()

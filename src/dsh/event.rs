@@ -185,6 +185,7 @@ pub enum TurnEnd {
     /// dsh was killed before the end.
     Interrupted,
     MaxTokens,
+    #[serde(alias = "refusal")]
     Error {
         error: ModelFailure,
     },

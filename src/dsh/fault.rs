@@ -57,6 +57,8 @@ pub enum Fault {
     BlindModel { model: String, remedy: String },
     #[error("This agent has no plan mode: its preset lacks one, or it is MCP-only. Choose another mode.")]
     NoPlanMode,
+    #[error("{fault}\n{what} is not possible over plain ACP, so that was not tried.")]
+    NoFallback { fault: Box<Self>, what: &'static str },
     #[error("{what} is not possible over plain ACP, which is in use because {why}")]
     NeedsCompanion { what: &'static str, why: String },
     #[error(

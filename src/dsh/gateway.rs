@@ -19,7 +19,7 @@ const PREFERRED_MODEL: &str = "@makers/deepseek-v4-flash";
 /// An agent's start waits for the list.
 const LIST_LIMIT: Duration = Duration::from_secs(3);
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum GatewayError {
     #[error("{given} is set without {missing}. Set that too to use a gateway, or unset {given}.")]
     Incomplete { given: &'static str, missing: &'static str },
@@ -36,6 +36,16 @@ pub enum GatewayError {
 }
 
 impl GatewayError {
+    /// The variables are right, and asking again may work.
+    pub fn is_an_outage(&self) -> bool {
+        matches!(self, Self::Unlisted(_) | Self::NoModels)
+    }
+
+    /// Whether the user meant their agents for a gateway. Other tools set a variable with the key's name too.
+    pub(super) fn shows_intent(&self) -> bool {
+        !matches!(self, Self::Incomplete { given: API_KEY, .. })
+    }
+
     pub fn is_a_rejection(&self) -> bool {
         matches!(self, Self::Unlisted(HttpError::Status(401)))
     }

@@ -22,6 +22,15 @@ pub(super) fn is_isolated(state: &State, home: &Path) -> bool {
     home.starts_with(state.path(FOLDER))
 }
 
+/// Makes an isolated home in one step: one with half the settings could send a key to the wrong host.
+pub(super) fn create(state: &State, user: &Dsh, home: &Path) -> Result<(), StateError> {
+    let scratch = state.scratch()?;
+    let draft = scratch.path().join("home");
+    copy_settings(user, &draft)?;
+    state.folder(FOLDER)?;
+    std::fs::rename(draft, home).map_err(StateError::at(home))
+}
+
 /// Gives `home` the settings that `user` has now.
 pub(super) fn copy_settings(user: &Dsh, home: &Path) -> Result<(), StateError> {
     platform::create_private_folder(home).map_err(StateError::at(home))?;

@@ -15,7 +15,7 @@ use super::{Env, mask};
 const REPLY_LIMIT_MIB: usize = 4;
 
 /// Each reads as the rest of a sentence about the server. None quotes its reply, which may repeat the key.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum HttpError {
     #[error("answered with HTTP {0}")]
     Status(u16),

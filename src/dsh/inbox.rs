@@ -10,20 +10,20 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::Sender;
 
 use super::link::Responder;
+use super::plain_activity::PlainActivity;
+use super::redact::Redactor;
 use super::{
     AgentEvent, Ask, AskId, Dsh, Entry, Logged, ModelFailure, Reply, TurnEnd, credentials, excerpt, plain, search,
 };
 use crate::state::Journal;
-
-/// Shorter values would also match innocent text.
-const SHORTEST_KEY: usize = 16;
 
 pub(super) struct Inbox(Mutex<Shared>);
 
 struct Shared {
     /// With the session's environment, whose secrets are masked in dsh's errors.
     dsh: Arc<Dsh>,
-    keys: HashSet<String>,
+    redactor: Redactor,
+    plain: PlainActivity,
     session: Option<(Sender<AgentEvent>, Option<Journal>)>,
     asks: HashMap<AskId, Waiting>,
     plain_asks: AskId,
@@ -40,7 +40,8 @@ impl Inbox {
     pub fn new(dsh: Dsh) -> Self {
         Self(Mutex::new(Shared {
             dsh: Arc::new(dsh),
-            keys: HashSet::new(),
+            redactor: Redactor::default(),
+            plain: PlainActivity::default(),
             session: None,
             asks: HashMap::new(),
             plain_asks: 0,
@@ -62,10 +63,8 @@ impl Inbox {
 
     /// Keeps the API keys that an agent there can reach out of all that follows, even if a tool prints one.
     pub fn hide_keys(&self, dsh: &Dsh, cwd: &Path) {
-        // Lines are searched as JSON text, where these would be escaped.
-        let is_plain = |key: &str| key.bytes().all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\'));
-        let keys = credentials::known_keys(dsh, cwd).into_iter();
-        self.shared().keys.extend(keys.filter(|key| key.len() >= SHORTEST_KEY && is_plain(key)));
+        let keys = credentials::known_keys(dsh, cwd);
+        self.shared().redactor.hide(keys);
     }
 
     pub fn unbind(&self) {
@@ -73,8 +72,7 @@ impl Inbox {
     }
 
     pub fn without_keys(&self, line: String) -> String {
-        let shared = self.shared();
-        shared.keys.iter().fold(line, |line, key| if line.contains(key) { line.replace(key, "***") } else { line })
+        self.shared().redactor.text(line)
     }
 
     pub fn excerpt(&self, text: &str) -> String {
@@ -117,6 +115,29 @@ impl Inbox {
             .await;
     }
 
+    /// Over plain ACP: a prompt was sent, or has ended or been stopped.
+    pub async fn set_prompted(&self, is_prompted: bool) {
+        let activity = self.shared().plain.set_prompted(is_prompted);
+        self.post(AgentEvent::Activity(activity)).await;
+    }
+
+    /// Over plain ACP.
+    pub fn has_had_subagents(&self) -> bool {
+        self.shared().plain.has_had_subagents
+    }
+
+    async fn follow_plain(self: &Arc<Self>, entry: &Entry) {
+        let Some(rest) = self.shared().plain.see(entry) else { return };
+        self.post(AgentEvent::Activity(PlainActivity::RUNNING)).await;
+        let (Some((moment, quiet)), inbox) = (rest, self.clone()) else { return };
+        tokio::spawn(async move {
+            tokio::time::sleep(quiet).await;
+            if inbox.shared().plain.is_still(moment) {
+                inbox.set_prompted(false).await;
+            }
+        });
+    }
+
     /// Masks the only part of an entry that is another program's words about a key.
     pub fn masked(&self, mut logged: Logged) -> Logged {
         if let Entry::Retry { failure: ModelFailure { message, .. }, .. }
@@ -129,7 +150,7 @@ impl Inbox {
         logged
     }
 
-    pub async fn notified(&self, method: &str, mut params: Value) {
+    pub async fn notified(self: &Arc<Self>, method: &str, mut params: Value) {
         #[derive(Deserialize)]
         struct Process {
             pid: u32,
@@ -141,13 +162,20 @@ impl Inbox {
                     let entry = params.get_mut("update").and_then(|update| plain::entry(update.take()));
                     let todos = entry.as_ref().and_then(plain::todos);
                     for entry in entry.into_iter().chain(todos) {
+                        self.follow_plain(&entry).await;
                         self.post_entry(entry).await;
                     }
                 }
                 "_dsh/entries" => {
                     for logged in field::<Vec<Value>>(&mut params, "entries")? {
                         match serde_json::from_value(logged) {
-                            Ok(logged) => self.post(AgentEvent::Logged(self.masked(logged))).await,
+                            Ok(logged) => {
+                                let logged = self.masked(logged);
+                                let passed = self.shared().redactor.stream(logged);
+                                for logged in passed {
+                                    self.post(AgentEvent::Logged(logged)).await;
+                                }
+                            }
                             Err(_) => self.garbled(method).await,
                         }
                     }
@@ -157,10 +185,6 @@ impl Inbox {
                     let id = field(&mut params, "serial")?;
                     self.reply(id, &Reply::Dismiss);
                     self.post(AgentEvent::Withdrawn { id }).await;
-                }
-                "_dsh/written" => {
-                    let path: PathBuf = field(&mut params, "path")?;
-                    self.journal().inspect(|journal| journal.after_write(&path));
                 }
                 "_dsh/process" => {
                     let Process { pid, running } = serde_json::from_value(params).ok()?;
@@ -182,11 +206,13 @@ impl Inbox {
 
     pub async fn asked(&self, method: &str, mut params: Value, responder: Responder) {
         let (id, ask, waiting) = match method {
-            "_dsh/writing" => {
-                if let (Some(journal), Some(path)) = (self.journal(), field::<PathBuf>(&mut params, "path")) {
-                    journal.before_write(&path);
-                }
-                return responder.answer(Value::Null);
+            "_dsh/writing" | "_dsh/written" => {
+                let note = if method == "_dsh/writing" { Journal::before_write } else { Journal::after_write };
+                let write = self.journal().zip(field::<PathBuf>(&mut params, "path"));
+                return drop(tokio::task::spawn_blocking(move || {
+                    write.inspect(|(journal, path)| note(journal, path));
+                    responder.answer(Value::Null);
+                }));
             }
             "_dsh/searching" => {
                 let dsh = self.shared().dsh.clone();
@@ -223,8 +249,8 @@ impl Inbox {
     async fn garbled(&self, method: &str) {
         tracing::warn!(method, "undecodable message");
         self.shared().is_garbled = true;
-        let message = "This dsh sent an event that the plugin cannot read. Send your message again to go on over plain \
-                       ACP, and update the plugin to get everything back.";
+        let message = "This dsh sent an event that the plugin cannot read. Send a message to go on, over plain \
+                       ACP where that is possible, and update the plugin.";
         self.post(AgentEvent::Garbled(message.to_owned())).await;
     }
 }

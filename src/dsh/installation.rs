@@ -89,7 +89,7 @@ impl Launch {
         if dsh.version < MANIFEST.oldest_dsh {
             return Err(Unavailable::TooOld { program: dsh.program.display().to_string(), found: dsh.version });
         }
-        dsh.remember_version(state, &dsh.version);
+        dsh.version_cache(state).put(&dsh.program_stamp(), &dsh.version);
         Ok(dsh)
     }
 }
@@ -155,11 +155,7 @@ impl Dsh {
         stamps.map(|file| platform::file_stamp(&file)).collect::<Vec<_>>().join(" ")
     }
 
-    /// A version manager's shim stays the same across upgrades, so each boot reports the truth here.
-    pub(super) fn remember_version(&self, state: &State, version: &Version) {
-        self.version_cache(state).put(&self.program_stamp(), version);
-    }
-
+    /// A version manager's shim stays the same across upgrades, so a boot that finds another version calls this.
     pub fn forget_version(&self, state: &State) {
         self.version_cache(state).clear();
     }

@@ -6,7 +6,7 @@ use regex_lite::Regex;
 
 use super::Env;
 
-const MASK: &str = "***";
+pub(super) const MASK: &str = "***";
 const EXCERPT_CHARS: usize = 1600;
 
 /// A secret is known by its shape, by the name before it, or by its place in a URL.

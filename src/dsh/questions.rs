@@ -7,9 +7,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::boot::Booted;
 use super::catalog::Listing;
-use super::children::{Lease, Purpose, Spare};
 use super::overlay::text;
+use super::spare::{Lease, Purpose, Spare};
 use super::{Catalog, Children, Dsh, Fault, Logged, Mode, Overlay, Recipe, Selection, SlashCommand, credentials, home};
 use crate::state::{Cache, digest};
 
@@ -26,10 +27,12 @@ pub struct Stored {
     cursor: Option<u64>,
 }
 
-/// A stored session's entries. The spare waits for as long as this is held.
-pub struct History {
+/// What a session can show before it has a child of its own.
+pub struct Preview {
+    children: Arc<Children>,
     spare: Lease,
-    cursor: Option<u64>,
+    recipe: Recipe,
+    cwd: PathBuf,
 }
 
 #[derive(Debug, Deserialize)]
@@ -50,20 +53,7 @@ pub struct Summary {
 
 impl Children {
     /// Any method of the companion's that needs no session. Stores nothing, and leaves the user's settings alone.
-    pub async fn query(self: &Arc<Self>, dsh: &Dsh, method: &str, params: Value) -> Result<Value, Fault> {
-        self.question(dsh, method, params).await
-    }
-
-    pub async fn headers(self: &Arc<Self>, dsh: &Dsh) -> Result<Vec<Header>, Fault> {
-        self.question(dsh, "sessions", json!({})).await
-    }
-
-    /// In the order given; `None` for a session that has no prompt or cannot be read.
-    pub async fn summaries(self: &Arc<Self>, dsh: &Dsh, ids: &[&str]) -> Result<Vec<Option<Summary>>, Fault> {
-        self.question(dsh, "summaries", json!({"ids": ids})).await
-    }
-
-    async fn question<T: DeserializeOwned>(
+    pub async fn query<T: DeserializeOwned>(
         self: &Arc<Self>,
         dsh: &Dsh,
         method: &str,
@@ -73,33 +63,22 @@ impl Children {
         self.lease(&Recipe { dsh: dsh.clone(), overlay }, Purpose::Question).await?.ask(method, params).await
     }
 
-    /// Also readies the spare for a session with this recipe.
-    pub async fn commands(
-        self: &Arc<Self>,
-        recipe: &Recipe,
-        cwd: &Path,
-        preset: Option<&str>,
-    ) -> Result<Vec<SlashCommand>, Fault> {
-        self.lease(recipe, Purpose::Session).await?.ask("commands", json!({"cwd": text(cwd), "preset": preset})).await
+    pub async fn headers(self: &Arc<Self>, dsh: &Dsh) -> Result<Vec<Header>, Fault> {
+        self.query(dsh, "sessions", json!({})).await
     }
 
-    /// Takes no lock, so it works on a session that another process holds.
-    pub async fn stored(
-        self: &Arc<Self>,
-        recipe: &Recipe,
-        cwd: &Path,
-        id: &str,
-        replay: bool,
-    ) -> Result<(Stored, History), Fault> {
+    /// In the order given; `None` for a session that has no prompt or cannot be read.
+    pub async fn summaries(self: &Arc<Self>, dsh: &Dsh, ids: &[&str]) -> Result<Vec<Option<Summary>>, Fault> {
+        self.query(dsh, "summaries", json!({"ids": ids})).await
+    }
+
+    /// The spare for a session with this recipe, which it is kept ready for.
+    pub async fn preview(self: &Arc<Self>, recipe: &Recipe, cwd: &Path) -> Result<Preview, Fault> {
         let spare = self.lease(recipe, Purpose::Session).await?;
-        spare.booted.child.link.inbox.hide_keys(&recipe.keyholder(), cwd);
-        let stored = spare.ask::<Stored>("stored", json!({"sessionId": id, "replay": replay})).await;
-        let stored = stored.map_err(|fault| fault.about_session(id, &recipe.dsh, cwd))?;
-        let cursor = stored.cursor;
-        Ok((stored, History { spare, cursor }))
+        Ok(Preview { children: self.clone(), spare, recipe: recipe.clone(), cwd: cwd.to_owned() })
     }
 
-    /// Fails only in ways that a session would report too, so callers may fall back on [`Catalog::built_in`].
+    /// From the cache if nothing has changed.
     pub async fn catalog(self: &Arc<Self>, dsh: &Dsh) -> Result<Catalog, Fault> {
         if let Some(catalog) = self.cached_catalog(dsh) {
             return Ok(catalog);
@@ -117,7 +96,7 @@ impl Children {
         let in_copy = Recipe { dsh: in_copy, overlay };
         let booted = self.boot(&in_copy).await?;
         super::agent::adopt(&booted.child, &in_copy, &self.state.folder("empty")?).await?;
-        let catalog = booted.child.link.companion::<Listing>("catalog", json!({})).await?.into();
+        let catalog = booted.catalog(booted.child.link.companion("catalog", json!({})).await?)?;
         self.remember_catalog(dsh, &recipe.catalog_fingerprint(&files), &catalog);
         Ok(catalog)
     }
@@ -129,9 +108,9 @@ impl Children {
     }
 
     /// The spare goes too, as it has the gateway's list from when it booted.
-    pub async fn forget_catalog(&self, dsh: &Dsh) {
+    pub fn forget_catalog(&self, dsh: &Dsh) {
         self.catalog_cache(dsh).clear();
-        self.dismiss_spare().await;
+        self.dismiss_spare();
     }
 
     pub(super) fn cached_catalog(&self, dsh: &Dsh) -> Option<Catalog> {
@@ -140,8 +119,8 @@ impl Children {
     }
 
     pub(super) async fn read_catalog(&self, spare: &Spare) -> Result<Catalog, Fault> {
-        let catalog = spare.ask::<Listing>("catalog", json!({})).await?.into();
-        let super::boot::Booted { recipe, files, warnings, .. } = &spare.booted;
+        let catalog = spare.booted.catalog(spare.ask("catalog", json!({})).await?)?;
+        let Booted { recipe, files, warnings, .. } = &spare.booted;
         if warnings.is_empty() && !recipe.overlay.spares_settings && recipe.overlay.credentials_home.is_none() {
             self.remember_catalog(&recipe.dsh, &recipe.catalog_fingerprint(files), &catalog);
         }
@@ -159,28 +138,41 @@ impl Children {
     }
 }
 
-impl Spare {
-    async fn ask<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T, Fault> {
-        let child = &self.booted.child;
-        match child.link.companion(method, params).await {
-            Ok(answer) => Ok(answer),
-            Err(fault) => Err(child.explain(fault).await),
+impl Booted {
+    /// A list without the gateway would make DeepSeek the default of someone who chose the gateway.
+    fn catalog(&self, listing: Listing) -> Result<Catalog, Fault> {
+        match &self.gateway_fault {
+            Some(fault) if fault.is_an_outage() => Err(fault.clone().into()),
+            _ => Ok(listing.into()),
         }
     }
 }
 
-impl History {
-    pub async fn catalog(&self) -> Result<Catalog, Fault> {
-        Ok(self.spare.ask::<Listing>("catalog", json!({})).await?.into())
+impl Preview {
+    pub async fn catalog(&self) -> Catalog {
+        match self.children.cached_catalog(&self.recipe.dsh) {
+            Some(catalog) => catalog,
+            None => self.children.read_catalog(&self.spare).await.unwrap_or_else(|_| Catalog::built_in()),
+        }
     }
 
-    /// Empty at the end. An entry that cannot be read is `None`, and costs only itself.
-    pub async fn next_page(&self) -> Result<Vec<Option<Logged>>, Fault> {
-        let Some(cursor) = self.cursor else { return Ok(Vec::new()) };
+    /// None if they cannot be listed: the session's own child will try again.
+    pub async fn commands(&self, preset: Option<&str>) -> Vec<SlashCommand> {
+        self.spare.ask("commands", json!({"cwd": text(&self.cwd), "preset": preset})).await.unwrap_or_default()
+    }
+
+    /// Takes no lock, so it works on a session that another process holds.
+    pub async fn stored(&self, id: &str, replay: bool) -> Result<Stored, Fault> {
+        self.spare.booted.child.link.inbox.hide_keys(&self.recipe.keyholder(), &self.cwd);
+        let stored = self.spare.ask("stored", json!({"sessionId": id, "replay": replay})).await;
+        stored.map_err(|fault| fault.about_session(id, &self.recipe.dsh, &self.cwd))
+    }
+
+    /// The next entries; none at the end. One that cannot be read is `None`, and costs only itself.
+    pub async fn next_page(&self, stored: &Stored) -> Result<Vec<Option<Logged>>, Fault> {
+        let Some(cursor) = stored.cursor else { return Ok(Vec::new()) };
         let page: Vec<Value> = self.spare.ask("history", json!({"cursor": cursor})).await?;
-        Ok(page
-            .into_iter()
-            .map(|logged| Some(self.spare.booted.child.link.inbox.masked(serde_json::from_value(logged).ok()?)))
-            .collect())
+        let inbox = &self.spare.booted.child.link.inbox;
+        Ok(page.into_iter().map(|logged| Some(inbox.masked(serde_json::from_value(logged).ok()?))).collect())
     }
 }

@@ -68,7 +68,12 @@ impl Recipe {
         let secrets = self.overlay.credentials_home.as_deref().unwrap_or(home);
         // dsh rewrites some of these with the same content. Of files with keys, not even a hash is kept.
         let by_content = self.patches().into_iter().chain([self.profile_folder().join("package.json")]);
-        let by_stamp = [home.join("settings.yaml"), secrets.join(".env"), secrets.join(".credentials.yaml")];
+        let by_stamp = [
+            home.join("settings.yaml"),
+            home.join(".agent-presets"),
+            secrets.join(".env"),
+            secrets.join(".credentials.yaml"),
+        ];
         let contents = by_content.map(|file| std::fs::read(file).ok().map(digest));
         let stamps = by_stamp.iter().map(|file| file.metadata().ok().map(|file| platform::file_stamp(&file)));
         Files(contents.chain(stamps).chain([Some(self.dsh.program_stamp())]).collect())

@@ -31,10 +31,11 @@ pub(super) async fn objection(dsh: &Dsh, search: Value) -> Option<String> {
         ));
     }
     let variable = search.key_variable.as_deref().unwrap_or(DEFAULT_VARIABLE);
-    let chat = credentials::resolve(dsh, None).await;
-    let is_deepseeks_key =
-        chat.is_ok_and(|chat| chat.destination == Destination::DeepSeek || chat.variable != variable);
+    let is_deepseeks_key = match credentials::resolve(dsh, None).await {
+        Ok(chat) => chat.destination == Destination::DeepSeek || chat.variable != variable,
+        Err(untold) => return Some(format!("Web search is off, as it would send {variable} to DeepSeek. {untold}")),
+    };
     (!is_deepseeks_key).then(|| {
-        format!("Web search is off: it would send {variable} to DeepSeek, and that key is for another host. {REMEDY}")
+        format!("Web search is off: it would send {variable} to DeepSeek, and dsh may be using that key with another host. {REMEDY}")
     })
 }

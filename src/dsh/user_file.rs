@@ -12,7 +12,7 @@ use crate::platform;
 const LIMIT_MIB: u64 = 1;
 pub(super) const CR_ENDINGS: &str = "ends its lines with CR, which dsh reads as one line. Save it with LF.";
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{} {problem}", path.display())]
 pub struct FileProblem {
     path: PathBuf,

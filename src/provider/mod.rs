@@ -122,8 +122,11 @@ impl Provider {
 
 /// If dsh cannot list its models, the user still gets some: an agent is where they will be told why.
 async fn catalog(children: &Arc<Children>) -> Result<Catalog, Fault> {
-    let listed = children.catalog(&children.dsh().await?).await;
-    Ok(listed
-        .inspect_err(|fault| tracing::warn!(%fault, "using the built-in model list"))
-        .unwrap_or_else(|_| Catalog::built_in()))
+    match children.catalog(&children.dsh().await?).await {
+        Err(fault) if !matches!(fault, Fault::Gateway(_)) => {
+            tracing::warn!(%fault, "using the built-in model list");
+            Ok(Catalog::built_in())
+        }
+        listed => listed,
+    }
 }

@@ -84,7 +84,7 @@ pub async fn status(children: &Children) -> Status {
 async fn catalog_key(children: Arc<Children>, is_forced: bool) -> Result<String, String> {
     if is_forced && let Ok(dsh) = children.dsh().await {
         dsh.forget_version(children.state());
-        children.forget_catalog(&dsh).await;
+        children.forget_catalog(&dsh);
     }
     Ok(children.dsh().await.map_or_else(|_| "unavailable".to_owned(), |dsh| children.catalog_key(&dsh)))
 }

@@ -10,9 +10,7 @@ use super::core::Session;
 use super::handle::UnknownHandle;
 use super::worker::Worker;
 use super::{Handle, Host};
-use crate::dsh::{
-    self, AgentEvent, Catalog, Dsh, Fault, Mode, Resume, Settings, SlashCommand, Spec, Stored, Transport,
-};
+use crate::dsh::{self, AgentEvent, Catalog, Dsh, Fault, Mode, Preview, Resume, Settings, Spec, Stored, Transport};
 use crate::paseo::{self, Event, History, Id, Ids, Open, Opened, Restoration, SessionConfig};
 use crate::state::{Journal, Record};
 use crate::timeline::{Replay, SUBSESSION, Timeline};
@@ -115,8 +113,10 @@ impl Opening {
 
     /// Stores nothing, and fails for nothing: the first prompt would report any fault.
     async fn draft(&self, spec: &Spec) -> Session {
-        let commands = self.commands(spec).await;
-        let catalog = self.catalog(spec).await;
+        let (catalog, commands) = match self.preview(spec).await {
+            Ok(preview) => (preview.catalog().await, preview.commands(self.settings.preset.as_deref()).await),
+            Err(_) => (Catalog::built_in(), Vec::new()),
+        };
         self.worker.host.children.warm();
         let mut session = self.announce(catalog, None, false, None).await;
         session.introduce(commands);
@@ -131,9 +131,14 @@ impl Opening {
         if let Some(recorded) = record.preset.as_deref().filter(|_| !spec.mcp_only) {
             self.settings.preset = dsh::preset_id(recorded);
         }
-        let (stored, history) = match host.children.stored(&self.recipe(&spec), &spec.cwd, id, replays).await {
+        let found = async {
+            let preview = self.preview(&spec).await?;
+            Ok::<_, Fault>((preview.stored(id, replays).await?, preview))
+        };
+        let (stored, mut preview) = match found.await {
             Ok(found) => found,
             Err(fault) if fault.may_be_the_companions() || matches!(fault, Fault::NeedsCompanion { .. }) => {
+                self.settings.mode = self.settings.mode.or_else(|| record.mode?.parse().ok());
                 // Only a resume can show now that the conversation is there.
                 let mut session = self.start(true).await?;
                 if self.worker.agent.as_ref().is_some_and(|agent| !agent.is_plain()) {
@@ -143,16 +148,19 @@ impl Opening {
             }
             Err(fault) => return Err(fault),
         };
+        let previewed_preset = self.settings.preset.clone();
         if has_chosen_preset && !stored.has_turns {
             self.settings.preset = wanted_preset;
         } else if record.preset.is_none() {
             self.settings.preset = stored.preset.clone().filter(|_| !spec.mcp_only);
         }
         let before_plan = self.complete_settings(&stored, &record);
-        let mut session = self.announce(history.catalog().await?, before_plan, stored.has_turns, stored.title).await;
+        let mut session =
+            self.announce(preview.catalog().await, before_plan, stored.has_turns, stored.title.clone()).await;
         let (mut replay, mut is_whole) = (Replay::default(), true);
         loop {
-            let page = history.next_page().await.inspect_err(|fault| tracing::warn!(%fault, "history cut short"));
+            let page =
+                preview.next_page(&stored).await.inspect_err(|fault| tracing::warn!(%fault, "history cut short"));
             is_whole &= page.as_ref().is_ok_and(|page| page.iter().all(Option::is_some));
             let Some(page) = page.ok().filter(|page| !page.is_empty()) else { break };
             page.into_iter().flatten().for_each(|logged| session.replay(Instant::now(), logged));
@@ -164,8 +172,10 @@ impl Opening {
                     .to_owned(),
             );
         }
-        drop(history);
-        session.introduce(self.commands(&spec).await);
+        if previewed_preset.is_some() != self.settings.preset.is_some() {
+            preview = self.preview(&spec).await.unwrap_or(preview);
+        }
+        session.introduce(preview.commands(self.settings.preset.as_deref()).await);
         host.emit(replay.settle(session.take_events())).await;
         host.children.warm();
         Ok(session)
@@ -185,18 +195,9 @@ impl Opening {
         recorded.or(stored.sandbox.filter(|_| !is_ours))
     }
 
-    fn recipe(&self, spec: &Spec) -> dsh::Recipe {
-        spec.recipe(self.worker.host.children.state(), &self.dsh, self.settings.preset.as_deref())
-    }
-
-    async fn commands(&self, spec: &Spec) -> Vec<SlashCommand> {
-        let commands =
-            self.worker.host.children.commands(&self.recipe(spec), &spec.cwd, self.settings.preset.as_deref()).await;
-        commands.inspect_err(|fault| tracing::info!(%fault, "no commands")).unwrap_or_default()
-    }
-
-    async fn catalog(&self, spec: &Spec) -> Catalog {
-        self.worker.host.children.catalog(&self.recipe(spec).dsh).await.unwrap_or_else(|_| Catalog::built_in())
+    async fn preview(&self, spec: &Spec) -> Result<Preview, Fault> {
+        let children = &self.worker.host.children;
+        children.preview(&spec.recipe(children.state(), &self.dsh, self.settings.preset.as_deref()), &spec.cwd).await
     }
 
     /// Sends `session.opened`, and makes the state machine.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc::{Sender, UnboundedReceiver, UnboundedSender};
 
-use super::core::{Done, Input, Op, Order, Outcome};
+use super::core::{Done, Input, Op, Order, Outcome, Why};
 use super::runs::Runs;
 use super::{Handle, Host};
-use crate::dsh::{Agent, AgentEvent, Fault, Message, Mode, NO_PRESET, Resume, Settings, Spec, Started};
+use crate::dsh::{Agent, AgentEvent, Fault, Holds, Message, Mode, NO_PRESET, Resume, Settings, Spec, Started};
 use crate::paseo::Persistence;
 use crate::timeline::prompt;
 
@@ -71,7 +71,7 @@ impl Worker {
         }
         match &result {
             Err(Fault::Gone | Fault::Exited(_) | Fault::Silent { .. }) => self.retire().await,
-            Err(Fault::Credentials(_)) => drop(self.park().await),
+            Err(Fault::Credentials(_)) => drop(self.park(Why::Spoilt).await),
             _ => {}
         }
         let persistence = self.persistence().filter(|after| before.as_ref() != Some(after));
@@ -90,21 +90,11 @@ impl Worker {
                 if changes_preset {
                     self.retire().await;
                 }
-                if let Some(agent) = &mut self.agent {
-                    // The mode last: if it fails, nothing has changed that the next message does not set back.
-                    if changes_model {
-                        agent.set_model(settings).await?;
-                    }
-                    if let Some(mode) = settings.mode {
-                        agent.set_mode(mode).await?;
-                    }
-                }
+                self.apply(settings, changes_model).await?;
                 self.remember(settings, before_plan);
             }
             Op::Stop => self.stop().await?,
-            Op::Park => self.park().await?,
-            Op::Refresh if self.agent.as_ref().is_some_and(Agent::is_outdated) => self.park().await?,
-            Op::Refresh => {}
+            Op::Park(why) => self.park(why).await?,
             Op::ExplainKey(failure) => {
                 return Ok(Outcome::Text(
                     self.agent.as_ref().ok_or(Fault::Gone)?.explain_key(settings, &failure).await,
@@ -118,7 +108,12 @@ impl Worker {
     pub async fn start(&mut self, settings: &Settings) -> Result<Started, Fault> {
         self.retire().await;
         let children = self.host.children.clone();
-        let (agent, started) = Agent::start(&children, &self.spec, settings, &self.resume, &self.events).await?;
+        let mut start = Agent::start(&children, &self.spec, settings, &self.resume, &self.events).await;
+        // An agent that plain ACP cannot run is better off with a companion that lost one event.
+        if matches!(start, Err(Fault::NeedsCompanion { .. })) && self.resume.plain_because.take().is_some() {
+            start = Agent::start(&children, &self.spec, settings, &self.resume, &self.events).await;
+        }
+        let (agent, started) = start?;
         self.resume.session_id = Some(agent.session_id.clone());
         self.resume.journal.clone_from(&agent.journal);
         self.owes_instructions = started.is_plain;
@@ -130,14 +125,28 @@ impl Worker {
         Ok(started)
     }
 
-    /// What dsh's log cannot be trusted for. The agent works on without it.
+    async fn apply(&mut self, settings: &Settings, changes_model: bool) -> Result<(), Fault> {
+        let Some(agent) = &mut self.agent else { return Ok(()) };
+        // The mode last: if it fails, the next message sets the model back.
+        if changes_model {
+            agent.set_model(settings).await?;
+        }
+        let Some(mode) = settings.mode else { return Ok(()) };
+        let switched = agent.set_mode(mode).await;
+        let Err(Fault::Refused { message, .. }) = &switched else { return switched };
+        // Which mode is in force is now in doubt. And a persistent shell keeps its sandbox, so only a new child can switch.
+        let needs_a_new_shell = message.contains("persistent terminal");
+        self.retire().await;
+        if needs_a_new_shell { Ok(()) } else { switched }
+    }
+
+    /// What dsh's log cannot be trusted for.
     fn remember(&self, settings: &Settings, before_plan: Option<Mode>) {
-        let Some(id) = self.resume.session_id.as_deref().filter(|_| self.spec.store.is_none()) else { return };
-        let recorded = self.host.children.state().update_record(id, |record| {
+        let Some(id) = &self.resume.session_id else { return };
+        self.spec.record(self.host.children.state(), id, |record| {
             record.preset = Some(settings.preset.as_deref().unwrap_or(NO_PRESET).to_owned());
             record.mode_before_plan = before_plan.map(|mode| mode.to_string()).or(record.mode_before_plan.take());
         });
-        recorded.unwrap_or_else(|error| tracing::warn!(%error, "not recorded"));
     }
 
     async fn send(&mut self, settings: &Settings, mut message: Message) -> Result<(), Fault> {
@@ -156,16 +165,20 @@ impl Worker {
             self.resume.plain_because = Some("this dsh sent an event that the plugin cannot read.".to_owned());
         }
         // Stop must stop the agent, if need be by ending its process.
-        if stopped.is_err() || agent.is_garbled() {
+        if stopped.is_err() || agent.is_garbled() || agent.outlives_a_stop() {
             self.retire().await;
         }
         stopped
     }
 
-    async fn park(&mut self) -> Result<(), Fault> {
-        let Some(agent) = &self.agent else { return Ok(()) };
+    async fn park(&mut self, why: Why) -> Result<(), Fault> {
+        let Some(agent) = self.agent.as_ref().filter(|agent| why != Why::Impaired || agent.is_outdated()) else {
+            return Ok(());
+        };
         let read_files = agent.read_files().await;
-        if !agent.holds_work().await? {
+        let Holds { work, state } = agent.holds().await?;
+        // A child that cannot work is not worth its shell or its servers' memories.
+        if !(work || (state && why == Why::Idle)) {
             self.resume.read_files = read_files;
             self.retire().await;
         }

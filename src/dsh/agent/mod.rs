@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::task::JoinHandle;
 
@@ -65,6 +65,14 @@ pub struct Message {
     pub steer: bool,
 }
 
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Holds {
+    /// A turn, a subagent, a background job, a goal or a schedule.
+    pub work: bool,
+    /// A persistent shell, or a stdio MCP server that has been called.
+    pub state: bool,
+}
+
 /// The files that an agent has read, as the companion keeps them.
 #[derive(Clone, Debug, Default)]
 pub struct ReadFiles(Vec<Value>);
@@ -91,6 +99,15 @@ enum Source {
 }
 
 impl Spec {
+    /// The agent works on without its record, so a failure is only logged.
+    pub fn record(&self, state: &State, session_id: &str, change: impl FnOnce(&mut Record)) {
+        if self.store.is_none()
+            && let Err(error) = state.update_record(session_id, change)
+        {
+            tracing::warn!(%error, "not recorded");
+        }
+    }
+
     /// `dsh` is the launch's.
     pub fn recipe(&self, state: &State, dsh: &Dsh, preset: Option<&str>) -> Recipe {
         let own = dsh.clone().with_env(self.env.iter());
@@ -125,6 +142,11 @@ impl Agent {
         self.child.link.inbox.is_garbled()
     }
 
+    /// Plain ACP's cancel leaves subagents running: only closing the session ends them.
+    pub fn outlives_a_stop(&self) -> bool {
+        self.child.link.inbox.has_had_subagents()
+    }
+
     /// Whether the user has changed a set-up that was broken when this child booted.
     pub fn is_outdated(&self) -> bool {
         self.broken_setup.as_ref().is_some_and(|files| *files != self.recipe.files())
@@ -157,13 +179,8 @@ impl Agent {
         Ok(())
     }
 
-    /// The agent works on without its record, so a failure is only logged.
-    pub fn record(&self, change: impl FnOnce(&mut Record)) {
-        if self.spec.store.is_none()
-            && let Err(error) = self.state.update_record(&self.session_id, change)
-        {
-            tracing::warn!(%error, "not recorded");
-        }
+    fn record(&self, change: impl FnOnce(&mut Record)) {
+        self.spec.record(&self.state, &self.session_id, change);
     }
 
     fn policy(&self, mode: Mode) -> Value {
@@ -221,9 +238,6 @@ impl Agent {
             Err(_) if route == DEEPSEEK_ROUTE && self.catalog.models().iter().all(|model| model.route != route) => {
                 Err(self.no_key().await)
             }
-            Err(unknown) if route == gateway::ROUTE => {
-                Err(Gateway::from_env(&self.dsh().env).map_or_else(Fault::from, |_| unknown))
-            }
             Err(unknown) => Err(unknown),
         }
     }
@@ -252,6 +266,7 @@ impl Agent {
         check_folder(&self.spec.cwd)?;
         self.set_model(settings).await?;
         if parts.iter().any(|part| matches!(part, Part::Image { .. })) {
+            self.require_companion("Sending an image")?;
             self.catalog.check_vision(settings.model.as_deref())?;
         }
         match &self.journal {
@@ -264,7 +279,7 @@ impl Agent {
         let Source::Plain { prompt, .. } = &mut self.source else {
             return link.companion("send", json!({"id": id, "parts": parts, "steer": steer})).await;
         };
-        link.inbox.post(AgentEvent::Activity(Activity { running: true, ..Activity::default() })).await;
+        link.inbox.set_prompted(true).await;
         let params = json!({"sessionId": self.session_id, "prompt": plain::prompt(parts)});
         let answer = link.call("session/prompt", params, Duration::MAX);
         *prompt = Some(tokio::spawn(async move {
@@ -272,7 +287,7 @@ impl Agent {
             // An exit has an event of its own.
             if !matches!(answer, Err(Fault::Gone)) {
                 link.inbox.post_entry(Entry::TurnEnded(plain::turn_end(answer))).await;
-                link.inbox.post(AgentEvent::Activity(Activity::default())).await;
+                link.inbox.set_prompted(false).await;
             }
         }));
         Ok(())
@@ -291,21 +306,22 @@ impl Agent {
             return self.child.link.call("_dsh/stop", json!({}), STOP_LIMIT).await;
         };
         self.child.link.notify("session/cancel", json!({"sessionId": self.session_id}));
-        let Some(prompt) = prompt.take() else { return Ok(()) };
+        let Some(prompt) = prompt.take().filter(|prompt| !prompt.is_finished()) else {
+            self.child.link.inbox.set_prompted(false).await;
+            return Ok(());
+        };
         let silent = |_| Fault::Silent { method: "session/cancel".to_owned(), seconds: STOP_LIMIT.as_secs() };
         tokio::time::timeout(STOP_LIMIT, prompt).await.map(drop).map_err(silent)
     }
 
-    /// Whether ending the child now would lose something. Plain ACP cannot tell, so it is never parked for being idle.
-    pub async fn holds_work(&self) -> Result<bool, Fault> {
+    /// What ending the child now would lose. Plain ACP cannot tell, so it is never parked for being idle.
+    pub async fn holds(&self) -> Result<Holds, Fault> {
         if self.is_plain() {
-            return Ok(false);
+            return Ok(Holds::default());
         }
         let stdio = self.spec.mcp_servers.iter().filter(|server| matches!(server.transport, Transport::Stdio { .. }));
         let params = json!({"stdioServers": stdio.map(|server| &server.name).collect::<Vec<_>>()});
-        let holds: Vec<String> = self.child.link.companion("holds", params).await?;
-        tracing::debug!(?holds, "idle");
-        Ok(!holds.is_empty())
+        self.child.link.companion("holds", params).await
     }
 
     pub async fn read_files(&self) -> ReadFiles {

@@ -67,7 +67,7 @@ impl Agent {
         let user = children.dsh().await?;
         let recipe = spec.recipe(children.state(), &user, settings.preset.as_deref());
         if recipe.overlay.credentials_home.is_some() && !recipe.dsh.home().exists() {
-            home::copy_settings(&user, recipe.dsh.home())?;
+            home::create(children.state(), &user, recipe.dsh.home())?;
         }
         let chosen = resume.plain_because.clone().or_else(|| plain_by_choice(&recipe.dsh));
         let start = Start { children, recipe, spec, settings, resume, events };
@@ -81,6 +81,7 @@ impl Agent {
         // Only a session that works without the companion shows that it was to blame.
         start.plain(fault.as_reason_for_plain()).await.map_err(|plain| match plain {
             Fault::Boot { .. } | Fault::Exited(_) | Fault::Gone | Fault::Refused { .. } | Fault::Silent { .. } => fault,
+            Fault::NeedsCompanion { what, .. } => Fault::NoFallback { fault: Box::new(fault), what },
             about_the_session => about_the_session,
         })
     }
@@ -88,8 +89,12 @@ impl Agent {
 
 impl Start<'_> {
     async fn with_companion(&self) -> Result<(Agent, Started), Fault> {
-        let Booted { child, recipe, files, mut warnings } = self.children.take(&self.recipe).await?;
+        let Booted { child, recipe, files, mut warnings, gateway_fault } = self.children.take(&self.recipe).await?;
+        if let Some(fault) = gateway_fault.as_ref().filter(|fault| self.wants_gateway(fault.shows_intent())) {
+            return Err(fault.clone().into());
+        }
         let broken_setup = (!warnings.is_empty()).then_some(files);
+        warnings.extend(gateway_fault.map(|fault| fault.to_string()));
         let mut agent = self.agent(child, Source::Companion, broken_setup);
         agent.recipe.dsh.version = recipe.dsh.version;
         match self.attach(&mut agent, &mut warnings).await {
@@ -108,6 +113,11 @@ impl Start<'_> {
         }
     }
 
+    /// What is meant for a gateway must not go to DeepSeek because the gateway is not there.
+    pub(super) fn wants_gateway(&self, is_the_default: bool) -> bool {
+        self.settings.model.as_deref().map_or(is_the_default, |id| split_model_id(id).0 == gateway::ROUTE)
+    }
+
     async fn attach(&self, agent: &mut Agent, warnings: &mut Vec<String>) -> Result<Vec<SlashCommand>, Fault> {
         let (Self { spec, settings, resume, .. }, link) = (self, agent.child.link.clone());
         let preset = settings.preset.as_deref().filter(|_| !spec.mcp_only);
@@ -117,7 +127,9 @@ impl Start<'_> {
                 .map(|error| dotenv_left_out(&link.inbox.excerpt(&error))),
         );
         agent.catalog = link.companion::<Listing>("catalog", json!({})).await?.into();
-        let mode = settings.mode.unwrap_or(agent.catalog.default_mode);
+        // dsh's default may be wider than the mode of a conversation whose log could not be read.
+        let unchosen = if resume.session_id.is_some() { Mode::ReadOnly } else { agent.catalog.default_mode };
+        let mode = settings.mode.unwrap_or(unchosen);
         if let Some(preset) = preset {
             agent.catalog.preset(preset)?;
         }

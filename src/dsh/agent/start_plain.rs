@@ -2,6 +2,7 @@
 
 use super::start::{Start, Started, dotenv_left_out, explain_start};
 use super::{Agent, Source};
+use crate::dsh::child::Child;
 use crate::dsh::*;
 
 pub(in crate::dsh) fn plain_by_choice(dsh: &Dsh) -> Option<String> {
@@ -23,13 +24,7 @@ impl Start<'_> {
             let why = "in read-only mode its tools must ask first, which plain ACP cannot make them do";
             warnings.extend(servers.drain(..).map(|server| mcp::left_out(&server.name, why)));
         }
-        let child = match children.boot_plain(recipe, Some(&spec.cwd), mode).await {
-            Err(Fault::Boot { cause }) if cause.contains("only the launching environment may set") => {
-                warnings.push(dotenv_left_out(cause.lines().next().unwrap_or_default()));
-                children.boot_plain(recipe, None, mode).await?
-            }
-            other => other?,
-        };
+        let mut child = self.boot_plain(mode, &mut warnings).await?;
         let opened = loop {
             let fault = match self.open_session(&child.link, &servers, mcp::START_LIMIT).await {
                 Ok(opened) => break opened,
@@ -40,6 +35,11 @@ impl Start<'_> {
                 return Err(explain_start(&child, fault).await);
             }
             warnings.extend(culprits);
+            // This child is still at the first attempt, and holds the session.
+            if matches!(fault, Fault::Silent { .. }) {
+                child.end().await;
+                child = self.boot_plain(mode, &mut warnings).await?;
+            }
         };
         plain::learn_models(&mut catalog, &opened);
         let mut agent =
@@ -50,13 +50,22 @@ impl Start<'_> {
         Ok((agent, Started { catalog, commands: Vec::new(), mode, is_plain: true, is_impaired: false, warnings }))
     }
 
+    async fn boot_plain(&self, mode: Option<Mode>, warnings: &mut Vec<String>) -> Result<Child, Fault> {
+        match self.children.boot_plain(&self.recipe, Some(&self.spec.cwd), mode).await {
+            Err(Fault::Boot { cause }) if cause.contains("only the launching environment may set") => {
+                warnings.push(dotenv_left_out(cause.lines().next().unwrap_or_default()));
+                self.children.boot_plain(&self.recipe, None, mode).await
+            }
+            other => other,
+        }
+    }
+
     /// The mode that will be in force, if that can be known; or what stands in the way.
     fn plain_mode(&self, catalog: &Catalog) -> Result<Option<Mode>, &'static str> {
         let Self { recipe, settings, .. } = self;
-        let wants_gateway = match &settings.model {
-            Some(id) => split_model_id(id).0 == gateway::ROUTE,
-            None => matches!(Gateway::from_env(&recipe.dsh.env), Ok(Some(_))),
-        };
+        let wants_gateway = self.wants_gateway(
+            Gateway::from_env(&recipe.dsh.env).map_or_else(|fault| fault.shows_intent(), |gateway| gateway.is_some()),
+        );
         let needs = [
             (recipe.overlay.tools == Tools::McpOnly, "An MCP-only agent"),
             (recipe.overlay.tools == Tools::Presets, "A preset"),

@@ -17,6 +17,7 @@ use super::user_file::{self, FileProblem};
 
 pub(super) const DEFAULT_VARIABLE: &str = "DEEPSEEK_API_KEY";
 pub const BASE_VARIABLE: &str = "DEEPSEEK_BASE_URL";
+const KEY_SUFFIX: &str = "API_KEY";
 const STORE_FILE: &str = ".credentials.yaml";
 const SETTINGS_FILE: &str = "settings.yaml";
 
@@ -85,10 +86,10 @@ pub async fn advice(dsh: &Dsh, project: Option<&Path>) -> String {
 
 /// Every API key within an agent's reach that can be told without asking dsh, in use or not.
 pub(super) fn known_keys(dsh: &Dsh, project: &Path) -> Vec<String> {
-    let inherited = dsh.env.iter().filter(|(name, _)| name.ends_with("API_KEY")).map(|(_, key)| key.to_owned());
-    let stored = Store::read(&dsh.home().join(STORE_FILE), false).ok().and_then(|store| store.get(DEFAULT_VARIABLE));
-    let files = [project, dsh.home()].map(|folder| Dotenv::read(folder).ok()?.get(DEFAULT_VARIABLE).ok()?);
-    let keys = inherited.chain(stored.map(|(key, _)| key)).chain(files.into_iter().flatten());
+    let inherited = dsh.env.iter().filter(|(name, _)| name.ends_with(KEY_SUFFIX)).map(|(_, key)| key.to_owned());
+    let stored = Store::read(&dsh.home().join(STORE_FILE), false).map(|store| store.secrets()).unwrap_or_default();
+    let files = [project, dsh.home()].into_iter().filter_map(|folder| Dotenv::read(folder).ok());
+    let keys = inherited.chain(stored).chain(files.flat_map(|file| file.values_ending(KEY_SUFFIX)));
     keys.map(|key| key.trim().to_owned()).collect()
 }
 

@@ -50,6 +50,13 @@ impl Store {
         Some((self.document["refs"][variable].as_str()?.to_owned(), Source::File(self.path.clone())))
     }
 
+    /// Every key, and the sign-in's token.
+    pub fn secrets(&self) -> Vec<String> {
+        let keys = self.document["refs"].as_object().into_iter().flat_map(|refs| refs.values());
+        let token = &self.document["records"][SIGN_IN_RECORD]["payload"]["token"];
+        keys.chain([token]).filter_map(Value::as_str).map(String::from).collect()
+    }
+
     pub fn has_sign_in(&self) -> bool {
         self.document["records"][SIGN_IN_RECORD]["kind"] == "grant"
     }

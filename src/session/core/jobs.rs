@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::{Done, Op, Order, Outcome, RunControl, Session};
+use super::{Done, Op, Order, Outcome, RunControl, Session, Why};
 use crate::dsh::{AskId, Fault, Message, ModelFailure, Reply};
 use crate::paseo::{Changes, Event, Id, Level, RevertScope};
 use crate::session::choices::Choices;
@@ -34,8 +34,7 @@ pub(super) enum Job {
     /// Only has the child started, so that its commands are known.
     Wake,
     Stop,
-    Park,
-    Refresh,
+    Park(Why),
 }
 
 /// Who wants a change of settings.
@@ -142,8 +141,7 @@ impl Session {
                 }
                 Some(Job::Wake) => {}
                 Some(Job::Stop) => self.order(Doing::Stop, Op::Stop),
-                Some(Job::Park) => self.order(Doing::Park, Op::Park),
-                Some(Job::Refresh) => self.order(Doing::Park, Op::Refresh),
+                Some(Job::Park(why)) => self.order(Doing::Park, Op::Park(why)),
             }
         }
     }
@@ -239,14 +237,12 @@ impl Session {
         }
     }
 
-    /// For a job that never reached dsh.
+    /// For a job whose child did not start.
     fn fail(&mut self, job: Job, error: String) {
         match job {
             Job::Send { turn, .. } | Job::Command { turn, .. } => self.fail_turn(&turn, error),
             Job::Rewind { request_id, .. } => self.events.push(Event::failed(request_id, error)),
-            Job::Configure { origin, .. } => self.refuse(origin, error),
-            Job::Wake => self.warn(error),
-            Job::ExplainKey { .. } | Job::Stop | Job::Park | Job::Refresh => {}
+            _ => self.warn(error),
         }
     }
 

@@ -54,7 +54,6 @@ pub(super) struct Session {
 struct Child {
     activity: Activity,
     is_impaired: bool,
-    /// It has met a set-up fault that only a new process can get past.
     is_spoilt: bool,
 }
 
@@ -183,7 +182,7 @@ impl Session {
             self.mention_silence();
         }
         if self.idle_deadline().is_some_and(|deadline| deadline <= now) {
-            self.jobs.push_back(Job::Park);
+            self.jobs.push_back(Job::Park(Why::Idle));
         }
     }
 

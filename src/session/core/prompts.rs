@@ -2,7 +2,7 @@
 
 use super::jobs::{Job, Origin};
 use super::turn::{Phase, Queued};
-use super::{Order, Session};
+use super::{Order, Session, Why};
 use crate::dsh::{Message, Mode, Part};
 use crate::paseo::{Command, Delivery, Event, Id, Level, Prompt, PromptInput, PromptResult, Row};
 use crate::timeline::prompt;
@@ -102,7 +102,7 @@ impl Session {
     /// Gives a turn that has just begun its jobs.
     pub(super) fn plan(&mut self, turn: Id, work: Work) {
         if self.child.as_ref().is_some_and(|child| child.is_impaired) {
-            self.jobs.push_back(Job::Refresh);
+            self.jobs.push_back(Job::Park(Why::Impaired));
         }
         match work {
             Work::Message(message) => self.jobs.push_back(Job::Send { turn, message }),

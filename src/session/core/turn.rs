@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use tracing::Span;
 
-use super::Session;
 use super::jobs::Job;
+use super::{Session, Why};
 use crate::dsh::{AgentEvent, Entry, Logged, NoticeSource, TurnEnd};
 use crate::paseo::{Error, Event, Id, Level, TurnState};
 
@@ -69,7 +69,8 @@ impl Session {
 
     /// A background job's end wakes the agent.
     pub(super) fn begin_unprompted(&mut self) -> bool {
-        let is_awake = self.child.as_ref().is_some_and(|child| child.activity.running) && !self.is_stop_pending();
+        let is_awake = self.child.as_ref().is_some_and(|child| child.activity.running || child.activity.subagents > 0)
+            && !self.is_stop_pending();
         if is_awake {
             let id = self.timeline.fresh_id();
             self.begin_turn(id, true);
@@ -97,8 +98,8 @@ impl Session {
         self.timeline.end_turn(&turn.outcome, &mut self.events);
         self.publish_usage();
         self.events.push(Event::Turn { session_id: self.id.clone(), turn_id: turn.id, state: turn.outcome });
-        if self.child.as_mut().is_some_and(|child| std::mem::take(&mut child.is_spoilt)) {
-            self.jobs.push_back(Job::Park);
+        if self.child.as_ref().is_some_and(|child| child.is_spoilt) {
+            self.jobs.push_back(Job::Park(Why::Spoilt));
         }
     }
 
@@ -163,6 +164,10 @@ impl Session {
             }
             AgentEvent::Asked { id, ask } => self.asked(id, ask),
             AgentEvent::Withdrawn { id } => self.withdraw(id),
+            AgentEvent::Garbled(message) if self.turn.is_none() => {
+                self.warn(message);
+                self.jobs.extend((!self.is_stop_pending()).then_some(Job::Stop));
+            }
             AgentEvent::Garbled(message) => self.stop(now, TurnState::Failed { error: Error { message } }),
             AgentEvent::Exited(cause) => self.lose_child(now, Some(cause)),
         }
@@ -197,6 +202,8 @@ impl Session {
                     self.timeline.notify(Level::Error, error.message, &mut self.events);
                 }
             }
+            // Not by our Stop: dsh itself was told to end.
+            Entry::TurnEnded(TurnEnd::Aborted) if is_roots && is_running => turn.outcome = TurnState::Canceled,
             // Paseo prints a failed turn's error itself.
             Entry::TurnEnded(TurnEnd::Error { error }) if is_roots => {
                 if is_running {

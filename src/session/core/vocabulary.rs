@@ -59,15 +59,22 @@ pub(in crate::session) enum Op {
         changes_preset: bool,
     },
     Stop,
-    /// Ends the child if nothing would be lost.
-    Park,
-    /// The same, if the user has changed its broken set-up since it booted.
-    Refresh,
+    /// Ends the child, unless too much would be lost.
+    Park(Why),
     ExplainKey(ModelFailure),
     Rewind {
         message_id: String,
         scope: RevertScope,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::session) enum Why {
+    Idle,
+    /// It has met a set-up fault that only a new process can get past.
+    Spoilt,
+    /// Part of it did not start, which is a reason only once the user has changed the set-up.
+    Impaired,
 }
 
 #[derive(Debug)]
