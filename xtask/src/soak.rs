@@ -65,7 +65,7 @@ fn soak(machine: &Machine, options: &Options) -> Result<()> {
         });
         // A user whose binary was killed after their last turn comes back, so that every sample has all agents open.
         users.iter_mut().for_each(User::recover);
-        until("every dsh to be parked", || machine.dsh_processes().is_empty());
+        wait_until_at_rest(machine);
         let binary = machine.binary_process();
         let (megabytes, files) = (binary.resident_mb(), binary.open_files());
         println!(
@@ -89,6 +89,17 @@ fn soak(machine: &Machine, options: &Options) -> Result<()> {
     ensure!(late_files <= early_files + SLACK_FILES, "descriptors grew from {early_files} to {late_files}");
     println!("  clean: all {answers} completed answers replay, with no broken rule, orphan or growth");
     Ok(())
+}
+
+/// Waits until only the entry and the binary run. It looks twice, because a spare may be about to start.
+fn wait_until_at_rest(machine: &Machine) {
+    let is_at_rest = || machine.processes().len() <= 2;
+    until("every dsh to be parked", || {
+        is_at_rest() && {
+            sleep(Duration::from_secs(1));
+            is_at_rest()
+        }
+    });
 }
 
 struct World<'a> {
