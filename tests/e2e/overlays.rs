@@ -52,12 +52,12 @@ fn a_gateway_becomes_the_default_beside_the_other_routes(machine: &Machine) {
 
 fn a_gateway_alone_needs_no_deepseek_key_and_lists_its_models(machine: &Machine) {
     machine.unset_env("DEEPSEEK_API_KEY");
-    for (set, missing) in [("AI_GATEWAY_BASE_URL", "AI_GATEWAY_API_KEY"), ("AI_GATEWAY_API_KEY", "AI_GATEWAY_BASE_URL")]
-    {
-        machine.set_env(set, machine.model.url());
-        assert_mentions(first_error(&machine.start_paseo(), json!({})), &[missing]);
-        machine.unset_env(set);
-    }
+    // Other programs use a variable of this name too, so the key alone only earns a remark.
+    machine.set_env("AI_GATEWAY_API_KEY", GATEWAY_KEY);
+    assert_mentions(machine.start_paseo().status().unwrap(), &["AI_GATEWAY_BASE_URL"]);
+    machine.unset_env("AI_GATEWAY_API_KEY");
+    machine.set_env("AI_GATEWAY_BASE_URL", machine.model.url());
+    assert_mentions(first_error(&machine.start_paseo(), json!({})), &["AI_GATEWAY_API_KEY"]);
 
     let gateway = use_gateway(machine);
     let paseo = machine.start_paseo();
