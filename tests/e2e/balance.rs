@@ -115,6 +115,10 @@ fn a_key_for_another_host_never_reaches_deepseek(machine: &Machine) {
     assert_eq!(machine.start_paseo().usage(), [Value::Null; 0]);
     machine.unset_env("DEEPSEEK_BASE_URL");
 
+    machine.wrap_dsh(&format!("export DEEPSEEK_BASE_URL={url}"));
+    assert_mentions(refusal(machine), &["the command that starts dsh"]);
+    machine.wrap_dsh("");
+
     // dsh refuses to start with this file, but it shows whose the key is.
     machine.write(machine.dsh_home.join(".env"), format!("DEEPSEEK_BASE_URL={url}\n"));
     assert_mentions(refusal(machine), &[".env sets DEEPSEEK_BASE_URL"]);

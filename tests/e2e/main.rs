@@ -26,6 +26,7 @@ mod cli;
 mod content;
 mod crashes;
 mod doctor;
+mod keys;
 mod model_faults;
 mod overlays;
 mod plain;

@@ -1,12 +1,16 @@
 //! Plain ACP, for a dsh in which the companion cannot run.
 
 use serde_json::json;
-use testkit::script::{bash, say, stall, think, write_outside};
+use testkit::script::{background, bash, say, stall, subagent, think, write_outside};
 use testkit::{Machine, Prompt, until};
 
-use crate::support::{FULL, PRO, assert_mentions, assert_model_saw, first_error, with_id};
+use crate::support::{FULL, PRO, SLEEP, UNTIL_GO, assert_mentions, assert_model_saw, first_error, with_id};
 
-on_both_versions!(plain_acp_takes_over_with_one_warning, plain_acp_asks_and_stops_and_refuses_what_it_cannot_do);
+on_both_versions!(
+    plain_acp_shows_what_dsh_starts_and_stops_subagents,
+    plain_acp_takes_over_with_one_warning,
+    plain_acp_asks_and_stops_and_refuses_what_it_cannot_do
+);
 
 fn plain_acp_takes_over_with_one_warning(machine: &Machine) {
     machine.wrap_dsh(r#"case "$*" in *--patch*) echo "cannot load the plugin" >&2; exit 1;; esac"#);
@@ -68,4 +72,20 @@ fn plain_acp_asks_and_stops_and_refuses_what_it_cannot_do(machine: &Machine) {
         assert_mentions(first_error(&paseo, config), &["plain ACP"]);
     }
     assert_eq!(machine.model.completions().len(), 4);
+}
+
+fn plain_acp_shows_what_dsh_starts_and_stops_subagents(machine: &Machine) {
+    machine.set_env("PASEO_DSH_PLAIN_ACP", "1");
+    let paseo = machine.start_paseo();
+    let agent = paseo.open(json!({"mode": FULL}));
+    agent.run([background(UNTIL_GO), say("started"), say("it ended")]);
+    machine.write("go", "");
+    agent.wait("a turn that dsh starts", |view| view.texts("assistant_message").len() == 2 && !view.is_running());
+
+    agent.begin([subagent("Sleep", &[bash(SLEEP)]), stall()]);
+    until("the subagent's command", || machine.is_running(SLEEP));
+    agent.stop();
+    until("the subagent's command to end", || !machine.is_running(SLEEP));
+    agent.run(say("next"));
+    assert_eq!(agent.said(), ["started", "it ended", "next"]);
 }

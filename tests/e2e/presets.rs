@@ -10,6 +10,7 @@ use crate::support::{
 };
 
 on_both_versions!(
+    a_persistent_shell_does_not_keep_its_mode,
     minimal_offers_only_what_it_has_and_the_choice_lasts,
     the_users_own_preset_can_be_chosen_before_the_first_turn,
     plans_questions_commands_and_servers_work_on_a_preset,
@@ -172,4 +173,14 @@ fn a_one_off_run_ends_at_its_time_limit_or_at_stop(machine: &Machine) {
     agent.run(say("next"));
     assert_eq!(agent.view().statuses(), ["failed", "canceled", "canceled"]);
     assert!(!machine.home.join("x").exists());
+}
+
+fn a_persistent_shell_does_not_keep_its_mode(machine: &Machine) {
+    let touch = |name: &str| [call("bash", json!({"command": format!("touch {name}")})), say("ok")];
+    let paseo = machine.start_paseo();
+    let agent = paseo.open(json!({"settings": {"preset": "minimal"}, "mode": FULL}));
+    agent.run(touch("before"));
+    agent.configure(json!({"mode": "read-only"}));
+    agent.run(touch("after"));
+    assert_eq!(machine.project_files(), ["before"]);
 }

@@ -7,6 +7,7 @@ use testkit::{Agent, Dsh, Machine, until};
 use crate::support::{FULL, NOTHING, SLEEP, check};
 
 on_both_versions!(
+    agents_that_run_as_a_job_hold_the_turn_and_end_at_stop,
     subagents_show_under_their_calls_live_and_in_replay,
     stop_and_a_stricter_mode_reach_a_running_subagent
 );
@@ -86,4 +87,28 @@ fn a_subagents_subagent_is_its_child() {
         assert_eq!(family(&agent.child(1)), expected);
         assert_eq!(family(&paseo.reopen(&agent.close(), json!({})).child(1)), expected);
     });
+}
+
+fn agents_that_run_as_a_job_hold_the_turn_and_end_at_stop(machine: &Machine) {
+    use testkit::script::{call, text};
+    let prompt = text(&[bash(SLEEP)]);
+    // Each version has one tool that makes a background job of agents.
+    let job = if machine.dsh == testkit::Dsh::Oldest {
+        call("subagent_fork", json!({"description": "Sleep", "prompt": prompt, "run_in_background": true}))
+    } else {
+        let script = format!("await agent({0}); return await agent({0});", json!(prompt));
+        call(
+            "workflow",
+            json!({"script": script, "meta": {"name": "sleep", "description": "Sleep"}, "run_in_background": true}),
+        )
+    };
+    let paseo = machine.start_paseo();
+    let agent = paseo.open(json!({"mode": FULL}));
+    agent.begin([job, say("waiting")]);
+    until("the job's command", || machine.is_running(SLEEP) && agent.said() == ["waiting"]);
+    assert!(agent.view().is_running());
+    agent.stop();
+    until("the job's command to end", || !machine.is_running(SLEEP));
+    agent.run(say("next"));
+    assert_eq!(agent.said(), ["waiting", "next"]);
 }

@@ -35,6 +35,11 @@ impl Route {
     pub async fn of(dsh: &Dsh) -> Result<Self, Untold> {
         // No dsh starts with a refused file, and this is where people put a gateway's URL by mistake.
         Dotenv::read(dsh.home())?.refusal(true).map_or(Ok(()), Err)?;
+        if launcher_sets_base(dsh) {
+            return Err(Untold(format!(
+                "the command that starts dsh sets {BASE_VARIABLE}. Set it in the provider's `env` instead."
+            )));
+        }
         let rows = if is_stock(dsh) { None } else { Some(effective_rows(dsh).await?) };
         let config = |id| rows.as_ref().map_or(Ok(&Value::Null), |rows| config_of(rows, id));
         let store = file_of(config("credentials")?, dsh.home(), STORE_FILE)?;
@@ -78,6 +83,15 @@ impl From<FileProblem> for Untold {
     fn from(problem: FileProblem) -> Self {
         Self(problem.to_string())
     }
+}
+
+/// A wrapper script, or `env` in front of dsh, gives it variables that we do not have.
+fn launcher_sets_base(dsh: &Dsh) -> bool {
+    const LONGEST_SCRIPT: u64 = 64 << 10;
+    let files = std::iter::once(dsh.program.as_path()).chain(dsh.args.iter().map(Path::new));
+    let scripts = files.filter(|file| file.metadata().is_ok_and(|file| file.is_file() && file.len() <= LONGEST_SCRIPT));
+    let texts = scripts.filter_map(|script| Some(String::from_utf8_lossy(&std::fs::read(script).ok()?).into_owned()));
+    texts.chain(dsh.args.iter().cloned()).any(|text| text.contains(BASE_VARIABLE))
 }
 
 /// Nothing of the user's changes dsh's own rows, so dsh need not be asked for them.
