@@ -50,13 +50,13 @@ fn steering_and_background_jobs(machine: &Machine) {
     let paseo = machine.start_paseo();
     let agent = paseo.open(json!({"mode": FULL}));
 
-    let turn = agent.begin(say("Spaces").and(hold("steered")));
+    let turn = agent.begin(say("Spaces.").and(hold("steered")));
     agent.wait("the first words", |view| !view.texts("assistant_message").is_empty());
     let result = agent.submit(Prompt::new("Use tabs.", say("Tabs")).steering()).unwrap();
     assert_eq!(result, json!({"type": "steer", "turnId": turn}));
     machine.model.release("steered");
     agent.finish(&turn);
-    assert_eq!(agent.said(), ["Spaces", "Tabs"]);
+    assert_eq!(agent.said(), ["Spaces.", "Tabs"]);
     assert_eq!((agent.view().items("user_message").len(), agent.view().turns.len()), (2, 1));
 
     agent.run([background(UNTIL_GO), say("started"), say("it ended")]);
