@@ -1,4 +1,5 @@
 // The process itself: its folder and environment, its warmth, and the commands it starts.
+import { randomUUID } from "node:crypto";
 import { subscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -79,10 +80,30 @@ const WARMING = {
     await once(server.listen(0, "127.0.0.1"), "listening");
     try {
       const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
-      await (await fetch(`http://127.0.0.1:${port}/`, { method: "POST", body: "{}" })).json();
+      const { signal } = new AbortController();
+      const { body } = await fetch(`http://127.0.0.1:${port}/`, { method: "POST", body: "{}", signal });
+      await body?.pipeThrough(new TextDecoderStream()).pipeTo(new WritableStream());
     } finally {
       server.close();
     }
+  },
+
+  /** The first call of a function compiles it. The session is only an object, which dsh never hears of. */
+  async code(ctx) {
+    const session = ctx.get("sessions").prepare(randomUUID(), { meta: { cwd: process.cwd() } });
+    const { provider, model } = ctx.get("agentDefaultModel").currentSelection();
+    await Promise.allSettled(
+      [
+        () => ctx.get("sessionProjections").snapshot(session),
+        () => ctx.get("tokenMeter").measure(session),
+        () => ctx.get("systemPrompt").assemble({}),
+        () => ctx.get("llm").resolveCallConfig({ provider, model }),
+        () => ctx.get("deepseekLlmApiExtensions").prepare({ body: {}, signal: new AbortController().signal }),
+        () => ctx.get("attachments").admitPromptContent([{ type: "text", text: "warm" }]),
+        () => load(ctx, "dsh-tools"),
+        () => load(ctx, "dsh-app-boot"),
+      ].map(async (call) => call()),
+    );
   },
 
   async heap() {

@@ -50,12 +50,13 @@ impl Children {
         std::fs::create_dir(&empty).map_err(StateError::at(&empty))?;
         let rows = overlay.rows(dsh, &companion::install(&self.state)?, &preset_copy);
         state::write(&patch, rows.to_string().as_bytes())?;
+        let compiled = self.state.folder("cache/node")?;
         // Adoption takes both variables away again, before any command of the user's can inherit them.
         let command = || {
             let mut command = dsh.command();
             let flags = format!("{NODE_FLAGS} {}", dsh.env.get("NODE_OPTIONS").unwrap_or_default());
             command.arg("--patch").arg(&patch).current_dir(&empty).env("NODE_OPTIONS", flags);
-            command.env("NODE_COMPILE_CACHE", self.state.path("cache").join("node"));
+            command.env("NODE_COMPILE_CACHE", &compiled);
             command
         };
         let hello = json!({

@@ -142,7 +142,10 @@ async fn wait(process: &mut tokio::process::Child, pid: u32, stop: &Cancellation
 
 /// The latest burst of a child's stderr. Earlier ones are mostly its MCP servers' logs, which would bury a crash.
 #[derive(Clone, Default)]
-struct Stderr(Arc<Mutex<Option<(Instant, Vec<u8>)>>>);
+struct Stderr(Arc<Mutex<Option<Burst>>>);
+
+/// With the time of its last write.
+type Burst = (Instant, Vec<u8>);
 
 impl Stderr {
     async fn collect(self, mut pipe: ChildStderr) {

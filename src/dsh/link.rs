@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agent_client_protocol::{self as acp, UntypedMessage, v1};
 use futures::{sink, stream};
@@ -142,12 +142,13 @@ impl Link {
             answer.send(result).ok();
             Ok(())
         });
-        let inbox = self.inbox.clone();
+        let (inbox, sent_at) = (self.inbox.clone(), Instant::now());
         async move {
             sent.map_err(|_| Fault::Gone)?;
             let Ok(result) = tokio::time::timeout(limit, answered).await else {
                 return Err(Fault::Silent { method, seconds: limit.as_secs() });
             };
+            tracing::debug!(method, after = ?sent_at.elapsed(), "answered");
             match result.map_err(|_| Fault::Gone)? {
                 Ok(value) => serde_json::from_value(value).map_err(|_| Fault::Undecodable { method }),
                 Err(error) if acp::is_incoming_transport_closed(&error) || acp::is_connection_terminated(&error) => {

@@ -3,16 +3,24 @@
 use std::collections::{HashMap, HashSet};
 
 use super::mask::MASK;
-use super::{Entry, Logged};
+use super::{Entry, Logged, TextKind};
 
 /// Shorter values would also match innocent text.
 const SHORTEST_KEY: usize = 16;
+/// As long as `sk-`. Holding back less than that would delay the end of every word like "yes".
+const HARMLESS: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Redactor {
     keys: HashSet<String>,
-    /// For each agent, the end of its streamed text that may be the start of a key.
-    held: HashMap<Option<String>, Logged>,
+    /// By agent.
+    tails: HashMap<Option<String>, Tail>,
+}
+
+/// The end of streamed text that may be the start of a key. All but its harmless start is held back.
+struct Tail {
+    kind: TextKind,
+    text: String,
 }
 
 impl Redactor {
@@ -28,23 +36,25 @@ impl Redactor {
 
     /// The entries to pass on for this one. A streamed key comes in pieces, none of which [`Self::text`] would catch.
     pub fn stream(&mut self, mut logged: Logged) -> impl Iterator<Item = Logged> + use<> {
-        let mut earlier = self.held.remove(&logged.subagent);
+        let mut tail = self.tails.remove(&logged.subagent);
         if let Entry::Delta { kind, text } = &mut logged.entry {
-            let joins = |held: &mut Logged| matches!(held.entry, Entry::Delta { kind: held, .. } if held == *kind);
-            if let Some(Logged { entry: Entry::Delta { text: start, .. }, .. }) = earlier.take_if(joins) {
-                *text = self.text(start + text);
+            let mut shown = 0;
+            if let Some(start) = tail.take_if(|tail| tail.kind == *kind) {
+                *text = self.text(start.text.clone() + text);
+                shown = if text.starts_with(&start.text) { start.text.len().min(HARMLESS) } else { 0 };
             }
-            let starts =
-                self.keys.iter().filter_map(|key| (1..key.len()).rev().find(|&length| text.ends_with(&key[..length])));
-            if let Some(length) = starts.max() {
-                let entry = Entry::Delta { kind: *kind, text: text.split_off(text.len() - length) };
-                self.held.insert(
-                    logged.subagent.clone(),
-                    Logged { subagent: logged.subagent.clone(), time: logged.time, entry },
-                );
+            let start = |key: &String| (1..key.len()).rev().find(|&length| text.ends_with(&key[..length]));
+            if let Some(at) = self.keys.iter().filter_map(start).max().map(|length| text.len() - length) {
+                self.tails.insert(logged.subagent.clone(), Tail { kind: *kind, text: text[at..].to_owned() });
+                text.truncate(text.len().min(at + HARMLESS));
             }
+            text.drain(..shown.min(text.len()));
         }
-        earlier.into_iter().chain([logged])
+        let rest =
+            tail.and_then(|Tail { kind, text }| Some(Entry::Delta { kind, text: text.get(HARMLESS..)?.to_owned() }));
+        rest.map(|entry| Logged { subagent: logged.subagent.clone(), time: logged.time, entry })
+            .into_iter()
+            .chain([logged])
     }
 }
 
@@ -54,13 +64,12 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::dsh::TextKind;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn however_it_is_cut_only_the_key_is_lost(size in 1..40_usize, before in "[sk é-]{0,6}", after in "[sk é-]{0,6}") {
+        fn however_it_is_cut_only_the_key_is_lost(size in 1..40_usize, before in "[sk é-]{0,6}", after in "[sk é-]{0,6}(sk-01)?") {
             const KEY: &str = "sk-0123456789abcdef";
             let mut redactor = Redactor::default();
             redactor.hide(vec![KEY.to_owned()]);
@@ -69,7 +78,8 @@ mod tests {
             let entries: Vec<_> = chars.chunks(size).map(delta).chain([Entry::Requested {}]).collect();
             let passed = entries.into_iter().flat_map(|entry| redactor.stream(Logged { subagent: None, time: 0, entry }));
             let shown = passed.filter_map(|logged| if let Entry::Delta { text, .. } = logged.entry { Some(text) } else { None });
-            prop_assert_eq!(shown.collect::<String>(), format!("{before}***{after}"));
+            let shown: String = shown.collect();
+            prop_assert!(["", "s", "sk", "sk-"].iter().any(|start| shown == format!("{before}{start}***{after}")), "{}", shown);
         }
     }
 }

@@ -132,7 +132,7 @@ impl Children {
             let spare = children.present().filter(|spare| !spare.is_warm.swap(true, Ordering::Relaxed))?;
             children.read_catalog(&spare).await.ok();
             drop(spare);
-            for step in ["lock", "http", "heap"] {
+            for step in ["lock", "http", "code", "heap"] {
                 let spare = children.present().filter(|spare| spare.is_warm.load(Ordering::Relaxed))?;
                 spare.ask::<Value>("warm", json!({"step": step})).await.ok();
             }
