@@ -44,8 +44,11 @@ export class Activity {
     return this.#subagents.size || liveJobs(this.#companion.ctx, root).filter((job) => job.runsAgents).length;
   }
 
-  /** Sends a change at once, except that rest is reported only when the log is on disk, safe from a kill. */
-  async report() {
+  /**
+   * Sends a change at once, except that rest is reported only when the log is on disk, safe from a kill.
+   * @param {boolean} [always] Whether to send it even if it is no change.
+   */
+  async report(always = false) {
     const { ctx, channel, root } = this.#companion;
     if (!root || ctx.get("agents")?.get(root.id) !== root) return;
     const now = () => ({
@@ -59,7 +62,7 @@ export class Activity {
     if ((activity.goal || activity.subagents > 0) && !activity.running) {
       this.#poll = setTimeout(() => this.report().catch(warn), POLL_MS).unref();
     }
-    if (JSON.stringify(activity) === this.#reported) return;
+    if (!always && JSON.stringify(activity) === this.#reported) return;
     this.#reported = JSON.stringify(activity);
     channel.notify("activity", activity);
   }

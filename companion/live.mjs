@@ -109,13 +109,18 @@ function relayCommandOutput({ ctx }, log) {
     // A call made inside another tool has no card, and no result in the log.
     if (!call || call !== data.toolCall.rootCallId || readers.has(call)) return;
     let offset = 0;
+    let unsent = "";
     const read = () => {
       try {
         /** @type {{ chunks: { text: string }[], next: number }} */
         const { chunks, next } = jobs.readAt(data.jobId, offset, data.owner);
         offset = next;
-        const text = chunks.map((chunk) => chunk.text).join("");
-        if (text) log(session.id, { toolOutput: { call, text: text.slice(-OUTPUT_CHARS) } });
+        // Both cuts are at white space, since Rust could not mask half a key.
+        const all = unsent + chunks.map((chunk) => chunk.text).join("");
+        const recent = all.length > OUTPUT_CHARS ? all.slice(-OUTPUT_CHARS).replace(/^\S*/, "") : all;
+        const end = Math.max(...[" ", "\n", "\r"].map((space) => recent.lastIndexOf(space))) + 1;
+        unsent = recent.slice(end);
+        if (end > 0) log(session.id, { toolOutput: { call, text: recent.slice(0, end) } });
       } catch {
         // The job has ended and been removed.
         clearInterval(readers.get(call));

@@ -7,14 +7,11 @@ import { rowOf } from "./services.mjs";
 export function vetSearches({ ctx, channel }) {
   ctx.on("tools/pre-execute", async ({ name, agent, signal }, next) => {
     if (name !== "web_search") return next();
-    const provider = String(rowOf(ctx, "web")?.options.config?.searchProvider);
-    const isStock = provider === "deepseek-official";
-    const { baseURL, apiKeyEnv } =
-      rowOf(ctx, isStock ? "web-search-deepseek" : "web-deepseek-api")?.options.config ?? {};
+    const configOf = (/** @type {string} */ id) => rowOf(ctx, id)?.options.config ?? {};
     const search = {
-      isDeepseeks: provider.startsWith("deepseek"),
-      base: baseURL ?? (isStock ? process.env.DEEPSEEK_SEARCH_BASE_URL : undefined),
-      keyVariable: apiKeyEnv,
+      provider: configOf("web").searchProvider ?? process.env.DSH_WEB_SEARCH_PROVIDER,
+      official: { baseURL: process.env.DEEPSEEK_SEARCH_BASE_URL, ...configOf("web-search-deepseek") },
+      api: configOf("web-deepseek-api"),
       modelRoute: agent?.session.requestHeader()?.config.provider,
     };
     const reason = await channel.request("searching", search, signal);

@@ -21,7 +21,7 @@ export function turnMethods(companion, activity) {
       const message = { id, role: "user", content, source: { kind: "user" } };
       if (steer) root.steer(message);
       else root.followup(message);
-      await activity.report();
+      await activity.report(true);
     },
 
     /**
@@ -39,7 +39,7 @@ export function turnMethods(companion, activity) {
         .then(() => activity.commands.delete(running));
       activity.commands.set(running, ended);
       ended.then(() => activity.report()).catch(warn);
-      await activity.report();
+      await activity.report(true);
     },
 
     /** ACP's own cancel leaves subagents running, and lets a goal start its next round. */
@@ -64,7 +64,7 @@ export function turnMethods(companion, activity) {
       } finally {
         allowSteps();
       }
-      await activity.report();
+      await activity.report(true);
     },
   };
 }

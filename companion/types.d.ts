@@ -19,7 +19,7 @@ export interface Agent {
   ctx: Context;
   status: string;
   session: Untyped;
-  inbox: { nextTurn: unknown[]; nextStep: unknown[] };
+
   steer(message: object): void;
   followup(message: object): void;
   cancel(cause: { kind: string }): void;

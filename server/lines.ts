@@ -3,9 +3,7 @@
 const NEWLINE = 0x0a;
 
 export function encodeLine(value: object): Buffer {
-  // Text cut in the middle of an emoji is a valid JavaScript string, but not JSON that Rust can read.
-  const json = JSON.stringify(value, (_, field: unknown) => (typeof field === "string" ? field.toWellFormed() : field));
-  return Buffer.from(`${json}\n`);
+  return Buffer.from(`${JSON.stringify(value)}\n`);
 }
 
 /**

@@ -3,14 +3,14 @@
 // Stdout is the wire to Paseo, so only the commands may print.
 #![deny(clippy::print_stdout)]
 
-pub mod balance;
+mod balance;
 pub mod cli;
-pub mod dsh;
-pub mod lines;
-pub mod manifest;
-pub mod paseo;
-pub mod platform;
-pub mod provider;
-pub mod session;
-pub mod state;
-pub mod timeline;
+mod dsh;
+mod lines;
+mod manifest;
+mod paseo;
+mod platform;
+mod provider;
+mod session;
+mod state;
+mod timeline;

@@ -14,6 +14,7 @@ mod imp {
     use tokio::signal::unix::{SignalKind, signal};
 
     pub const ENV_IGNORES_CASE: bool = false;
+    pub const HOME_VARIABLE: &str = "HOME";
 
     pub fn create_private_folder(path: &Path) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)
@@ -91,6 +92,7 @@ mod imp {
     const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 
     pub const ENV_IGNORES_CASE: bool = true;
+    pub const HOME_VARIABLE: &str = "USERPROFILE";
 
     /// A folder under the user's profile inherits its owner-only access list.
     pub fn create_private_folder(path: &Path) -> io::Result<()> {

@@ -10,7 +10,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use self::card::{accounts, report};
-pub use self::funds::{Funds, Wallet};
 pub use self::ledger::Ledger;
 pub use self::lookup::{BalanceError, look_up};
 use crate::dsh::{Children, Dsh, credentials};

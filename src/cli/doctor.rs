@@ -45,7 +45,7 @@ async fn examine(report: &mut Report<'_>, children: &Arc<Children>, dsh: &Dsh, p
         let text = format!(
             "The next dsh to start will move {} into its own profile and rename it settings.yaml.imported. To keep \
              those settings in `dsh web` too, copy the file back after an agent has started, then run `dsh web`.",
-            dsh.home().join("settings.yaml").display()
+            dsh.home().join(credentials::SETTINGS_FILE).display()
         );
         report.line(Grade::Warn, "settings", text)?;
     }
@@ -162,12 +162,18 @@ impl Report<'_> {
             Grade::Fail => "FAIL",
         };
         let text = mask(&text.to_string(), self.env).lines().map(str::trim).collect::<Vec<_>>().join(" ");
-        terminal::print(format!("{word:<5} {subject:<9} {}", without_home(text.trim_end(), self.env.text("HOME"))))
+        terminal::print(format!(
+            "{word:<5} {subject:<9} {}",
+            without_home(text.trim_end(), self.env.text(crate::platform::HOME_VARIABLE))
+        ))
     }
 }
 
 /// The home folder names the user. Inside quotes it stays, since a shell would not expand `~` there.
 fn without_home(text: &str, home: Option<&str>) -> String {
-    let home = home.map(|home| home.trim_end_matches('/')).filter(|home| !home.is_empty());
-    home.map_or_else(|| text.to_owned(), |home| format!(" {text}").replace(&format!(" {home}/"), " ~/").split_off(1))
+    let home = home.map(|home| home.trim_end_matches(std::path::MAIN_SEPARATOR)).filter(|home| !home.is_empty());
+    home.map_or_else(
+        || text.to_owned(),
+        |home| format!(" {text}").replace(&format!(" {home}{}", std::path::MAIN_SEPARATOR), " ~/").split_off(1),
+    )
 }

@@ -15,7 +15,7 @@ use tracing_subscriber::filter::{EnvFilter, filter_fn};
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
-use crate::dsh::{Children, Env, Launch, NO_PRESET};
+use crate::dsh::{Children, Env, Launch, NO_PRESET, NO_PRESET_LABEL};
 use crate::manifest::MANIFEST;
 use crate::provider;
 use crate::state::State;
@@ -113,7 +113,7 @@ async fn presets(children: &Arc<Children>) -> Outcome {
     let catalog = children.catalog(&children.dsh().await?).await?;
     let presets = catalog.presets.iter().map(|preset| (preset.id.as_str(), preset.label_and_purpose()));
     for (id, (label, purpose)) in
-        [(NO_PRESET, ("No preset", "The tools of dsh's acp profile"))].into_iter().chain(presets)
+        [(NO_PRESET, (NO_PRESET_LABEL, "The tools of dsh's acp profile"))].into_iter().chain(presets)
     {
         terminal::print(format!("{id:<12} {label:<14} {purpose}").trim_end())?;
     }

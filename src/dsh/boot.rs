@@ -124,7 +124,8 @@ impl Children {
     ) -> Result<(Child, Value), Fault> {
         let dsh = &recipe.dsh;
         // A first boot unpacks files and fills the home, and dies if another does so at the same time.
-        let has_booted = self.state.cache("booted", &format!("{:?}", (&dsh.program, dsh.env.get("HOME"))));
+        let has_booted =
+            self.state.cache("booted", &format!("{:?}", (&dsh.program, dsh.env.get(crate::platform::HOME_VARIABLE))));
         let is_first = || has_booted.get::<()>(&dsh.program_stamp()).is_none() || !recipe.profile_folder().exists();
         let first = self.first_boot.lock().await;
         let first = is_first().then_some(first);

@@ -11,6 +11,7 @@ const FLASH: &str = "deepseek-flash";
 const RETIRED: [&str; 2] = ["deepseek-v4-flash", "deepseek-v4-flash-vision-exp"];
 
 pub const NO_PRESET: &str = "none";
+pub const NO_PRESET_LABEL: &str = "No preset";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Catalog {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::agent::{explain_start, plain_by_choice};
 use super::overlay::text;
 use super::spare::Purpose;
-use super::{Catalog, Children, Dsh, Fault, Overlay, Recipe, credentials};
+use super::{Catalog, Children, Dsh, Fault, Recipe};
 use crate::state;
 
 pub enum Checkup {
@@ -33,8 +33,7 @@ pub enum Sandbox {
 
 impl Children {
     pub async fn checkup(self: &Arc<Self>, dsh: &Dsh) -> Result<Checkup, Fault> {
-        let overlay = Overlay { spares_settings: credentials::is_import_pending(dsh), ..Overlay::default() };
-        let recipe = Recipe { dsh: dsh.clone(), overlay };
+        let recipe = Recipe::for_a_question(dsh);
         if let Some(why) = plain_by_choice(dsh) {
             return self.try_plain(recipe).await.map(|()| Checkup::Plain { why });
         }

@@ -70,7 +70,7 @@ impl Children {
     /// A child for a session: the spare if it is as good as a fresh one.
     pub(super) async fn take(&self, recipe: &Recipe) -> Result<Booted, Fault> {
         match self.adopt_spare(recipe).await {
-            Some(booted) => Ok(booted),
+            Some(booted) => booted,
             None => self.boot(recipe).await,
         }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::platform::ENV_IGNORES_CASE;
+use crate::platform::{ENV_IGNORES_CASE, HOME_VARIABLE};
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize)]
 pub struct Env(BTreeMap<String, String>);
@@ -38,7 +38,7 @@ impl Env {
 
     /// The absolute folder that a variable names, where `~` is the home folder; else `~/<default>`.
     pub fn folder(&self, name: &str, default: &str) -> PathBuf {
-        let home = || self.text(if cfg!(windows) { "USERPROFILE" } else { "HOME" }).map(PathBuf::from);
+        let home = || self.text(HOME_VARIABLE).map(PathBuf::from);
         let home = || home().or_else(dirs::home_dir).unwrap_or_default();
         let path = match self.text(name).map(Path::new) {
             None => home().join(default),

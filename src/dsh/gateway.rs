@@ -80,6 +80,11 @@ impl Gateway {
         Ok(Some(Self { base, key, model, env: env.clone() }))
     }
 
+    /// Whether the user means their agents for a gateway, even if it is not set up right.
+    pub fn is_intended(env: &Env) -> bool {
+        Self::from_env(env).map_or_else(|fault| fault.shows_intent(), |gateway| gateway.is_some())
+    }
+
     pub fn origin(&self) -> String {
         self.base.origin().ascii_serialization()
     }

@@ -4,12 +4,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Dsh;
+use super::credentials::SETTINGS_FILE;
 use crate::platform;
 use crate::state::{State, StateError};
 
 const FOLDER: &str = "homes";
 /// Not `.credentials.yaml` or `.env`, which hold keys: the overlay refers to the user's own.
-const SETTINGS: [&str; 5] = ["settings.yaml", "cordis.patch.yml", "AGENTS.md", "skills", ".agent-presets"];
+const SETTINGS: [&str; 5] = [SETTINGS_FILE, "cordis.patch.yml", "AGENTS.md", "skills", ".agent-presets"];
 /// Links are followed, so one that leads back up would never end.
 const DEEPEST: usize = 16;
 

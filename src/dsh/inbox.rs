@@ -17,13 +17,15 @@ use super::{
 };
 use crate::state::Journal;
 
-pub(super) struct Inbox(Mutex<Shared>);
+pub(super) struct Inbox {
+    shared: Mutex<Shared>,
+    pub plain: Mutex<PlainActivity>,
+}
 
 struct Shared {
     /// With the session's environment, whose secrets are masked in dsh's errors.
     dsh: Arc<Dsh>,
     redactor: Redactor,
-    plain: PlainActivity,
     session: Option<(Sender<AgentEvent>, Option<Journal>)>,
     asks: HashMap<AskId, Waiting>,
     plain_asks: AskId,
@@ -38,20 +40,21 @@ enum Waiting {
 
 impl Inbox {
     pub fn new(dsh: Dsh) -> Self {
-        Self(Mutex::new(Shared {
+        let shared = Shared {
             dsh: Arc::new(dsh),
             redactor: Redactor::default(),
-            plain: PlainActivity::default(),
+
             session: None,
             asks: HashMap::new(),
             plain_asks: 0,
             commands: HashSet::new(),
             is_garbled: false,
-        }))
+        };
+        Self { shared: Mutex::new(shared), plain: Mutex::default() }
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Events go to this session from now on.
@@ -113,29 +116,6 @@ impl Inbox {
     pub async fn post_entry(&self, entry: Entry) {
         self.post(AgentEvent::Logged(Logged { subagent: None, time: jiff::Timestamp::now().as_millisecond(), entry }))
             .await;
-    }
-
-    /// Over plain ACP: a prompt was sent, or has ended or been stopped.
-    pub async fn set_prompted(&self, is_prompted: bool) {
-        let activity = self.shared().plain.set_prompted(is_prompted);
-        self.post(AgentEvent::Activity(activity)).await;
-    }
-
-    /// Over plain ACP.
-    pub fn has_had_subagents(&self) -> bool {
-        self.shared().plain.has_had_subagents
-    }
-
-    async fn follow_plain(self: &Arc<Self>, entry: &Entry) {
-        let Some(rest) = self.shared().plain.see(entry) else { return };
-        self.post(AgentEvent::Activity(PlainActivity::RUNNING)).await;
-        let (Some((moment, quiet)), inbox) = (rest, self.clone()) else { return };
-        tokio::spawn(async move {
-            tokio::time::sleep(quiet).await;
-            if inbox.shared().plain.is_still(moment) {
-                inbox.set_prompted(false).await;
-            }
-        });
     }
 
     /// Masks the only part of an entry that is another program's words about a key.

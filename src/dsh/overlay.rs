@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Dsh;
+use super::credentials::STORE_FILE;
 use crate::state::Scratch;
 
 /// The rows through which the acp profile has tools of its own.
@@ -89,7 +90,7 @@ impl Overlay {
             rows.push(json!({"id": "attachment-local", "config": {"dshHome": text(store)}}));
         }
         if let Some(home) = &self.credentials_home {
-            rows.push(json!({"id": "credentials", "config": {"path": text(&home.join(".credentials.yaml"))}}));
+            rows.push(json!({"id": "credentials", "config": {"path": text(&home.join(STORE_FILE))}}));
         }
         rows
     }

@@ -1,8 +1,10 @@
 //! Guesses a plain child's activity. Stock ACP marks neither the start nor the end of work that dsh begins by itself.
 
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::{Activity, Entry};
+use super::inbox::Inbox;
+use super::{Activity, AgentEvent, Entry};
 
 /// After an answer that no tool call follows, dsh is taken to be at rest.
 const AFTER_AN_ANSWER: Duration = Duration::from_millis(500);
@@ -15,20 +17,47 @@ pub(super) struct PlainActivity {
     open_calls: usize,
     /// Counts what has happened, so that a timer can tell whether it is still the latest.
     moment: u64,
-    pub has_had_subagents: bool,
+    has_had_subagents: bool,
+}
+
+impl Inbox {
+    /// A prompt was sent, or has ended or been stopped.
+    pub async fn set_prompted(&self, is_prompted: bool) {
+        let activity = self.plain().set_prompted(is_prompted);
+        self.post(AgentEvent::Activity(activity)).await;
+    }
+
+    pub fn has_had_subagents(&self) -> bool {
+        self.plain().has_had_subagents
+    }
+
+    pub async fn follow_plain(self: &Arc<Self>, entry: &Entry) {
+        let Some(rest) = self.plain().see(entry) else { return };
+        self.post(AgentEvent::Activity(PlainActivity::RUNNING)).await;
+        let (Some((moment, quiet)), inbox) = (rest, self.clone()) else { return };
+        tokio::spawn(async move {
+            tokio::time::sleep(quiet).await;
+            if inbox.plain().is_still(moment) {
+                inbox.set_prompted(false).await;
+            }
+        });
+    }
+
+    fn plain(&self) -> MutexGuard<'_, PlainActivity> {
+        self.plain.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl PlainActivity {
-    pub const RUNNING: Activity = Activity { running: true, subagents: 0, goal: false };
+    const RUNNING: Activity = Activity { running: true, subagents: 0, goal: false };
 
-    /// A prompt was sent, or has ended or been stopped.
-    pub fn set_prompted(&mut self, is_prompted: bool) -> Activity {
+    fn set_prompted(&mut self, is_prompted: bool) -> Activity {
         (self.is_prompted, self.open_calls, self.moment) = (is_prompted, 0, self.moment + 1);
         if is_prompted { Self::RUNNING } else { Activity::default() }
     }
 
     /// `None` if this says nothing of the activity. Else dsh is at work, until perhaps a moment has stood for a time.
-    pub fn see(&mut self, entry: &Entry) -> Option<Option<(u64, Duration)>> {
+    fn see(&mut self, entry: &Entry) -> Option<Option<(u64, Duration)>> {
         let quiet = match entry {
             Entry::ToolCall(call) => {
                 self.has_had_subagents |= call.name.starts_with("subagent") || call.name == "workflow";
@@ -47,7 +76,7 @@ impl PlainActivity {
         (!self.is_prompted).then_some((self.open_calls == 0).then_some((self.moment, quiet)))
     }
 
-    pub fn is_still(&self, moment: u64) -> bool {
+    fn is_still(&self, moment: u64) -> bool {
         self.moment == moment
     }
 }

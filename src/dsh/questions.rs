@@ -59,8 +59,7 @@ impl Children {
         method: &str,
         params: Value,
     ) -> Result<T, Fault> {
-        let overlay = Overlay { spares_settings: credentials::is_import_pending(dsh), ..Overlay::default() };
-        self.lease(&Recipe { dsh: dsh.clone(), overlay }, Purpose::Question).await?.ask(method, params).await
+        self.lease(&Recipe::for_a_question(dsh), Purpose::Question).await?.ask(method, params).await
     }
 
     pub async fn headers(self: &Arc<Self>, dsh: &Dsh) -> Result<Vec<Header>, Fault> {
@@ -142,7 +141,7 @@ impl Booted {
     /// A list without the gateway would make DeepSeek the default of someone who chose the gateway.
     fn catalog(&self, listing: Listing) -> Result<Catalog, Fault> {
         match &self.gateway_fault {
-            Some(fault) if fault.is_an_outage() => Err(fault.clone().into()),
+            Some(fault) if fault.shows_intent() => Err(fault.clone().into()),
             _ => Ok(listing.into()),
         }
     }

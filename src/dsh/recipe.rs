@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::credentials::{self, SETTINGS_FILE, STORE_FILE};
 use super::{Dsh, Env, Overlay};
 use crate::platform;
 use crate::state::digest;
@@ -23,6 +24,14 @@ impl From<Dsh> for Recipe {
 }
 
 impl Recipe {
+    /// For a child that only answers, and so has no business importing the user's settings.
+    pub(super) fn for_a_question(dsh: &Dsh) -> Self {
+        Self {
+            dsh: dsh.clone(),
+            overlay: Overlay { spares_settings: credentials::is_import_pending(dsh), ..Overlay::default() },
+        }
+    }
+
     /// The dsh whose credentials a child uses: the user's, even when the child has another home.
     pub fn keyholder(&self) -> Dsh {
         self.dsh.clone().with_env(self.overlay.credentials_home.iter().map(|home| ("DSH_HOME", home.to_string_lossy())))
@@ -68,12 +77,8 @@ impl Recipe {
         let secrets = self.overlay.credentials_home.as_deref().unwrap_or(home);
         // dsh rewrites some of these with the same content. Of files with keys, not even a hash is kept.
         let by_content = self.patches().into_iter().chain([self.profile_folder().join("package.json")]);
-        let by_stamp = [
-            home.join("settings.yaml"),
-            home.join(".agent-presets"),
-            secrets.join(".env"),
-            secrets.join(".credentials.yaml"),
-        ];
+        let by_stamp =
+            [home.join(SETTINGS_FILE), home.join(".agent-presets"), secrets.join(".env"), secrets.join(STORE_FILE)];
         let contents = by_content.map(|file| std::fs::read(file).ok().map(digest));
         let stamps = by_stamp.iter().map(|file| file.metadata().ok().map(|file| platform::file_stamp(&file)));
         Files(contents.chain(stamps).chain([Some(self.dsh.program_stamp())]).collect())
@@ -86,7 +91,7 @@ impl Recipe {
 
     /// Looks at all but comments, and errs towards yes.
     pub(super) fn configuration_mentions(&self, words: &[&str]) -> bool {
-        self.patches().into_iter().chain([self.dsh.home().join("settings.yaml")]).any(|file| {
+        self.patches().into_iter().chain([self.dsh.home().join(SETTINGS_FILE)]).any(|file| {
             let bytes = std::fs::read(file).unwrap_or_default();
             let text = String::from_utf8_lossy(&bytes);
             let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));

@@ -100,13 +100,15 @@ impl Children {
         }
     }
 
-    pub(super) async fn adopt_spare(&self, recipe: &Recipe) -> Option<Booted> {
+    pub(super) async fn adopt_spare(&self, recipe: &Recipe) -> Option<Result<Booted, Fault>> {
         let slot = self.slot().take_if(|slot| slot.recipe.is_same_as(recipe) && recipe.allows_a_spare())?;
-        drop(self.booted(&slot.cell, &slot.recipe).await.ok()?);
+        if let Err(fault) = self.booted(&slot.cell, &slot.recipe).await {
+            return Some(Err(fault));
+        }
         let spare = timeout(PATIENCE, slot.cell.write()).await.ok()?.take()?;
         // A gateway that was down when it booted may be back.
         let is_stale = spare.booted.gateway_fault.as_ref().is_some_and(|fault| fault.is_an_outage());
-        (spare.is_sound() && !is_stale).then_some(spare.booted)
+        (spare.is_sound() && !is_stale).then_some(Ok(spare.booted))
     }
 
     pub(super) fn dismiss_spare(&self) {

@@ -22,10 +22,6 @@ impl Id {
     pub fn random() -> Self {
         Self(uuid::Uuid::new_v4().to_string().into())
     }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
 }
 
 impl TryFrom<String> for Id {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::{Map, Value};
+use serde_with::rust::double_option;
 
 use super::{Content, Id, PermissionResponse, Persistence};
 
@@ -126,17 +127,13 @@ pub enum PromptInput {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Changes {
-    #[serde(deserialize_with = "present")]
+    #[serde(with = "double_option")]
     pub model: Option<Option<String>>,
-    #[serde(deserialize_with = "present")]
+    #[serde(with = "double_option")]
     pub mode: Option<Option<String>>,
-    #[serde(deserialize_with = "present")]
+    #[serde(with = "double_option")]
     pub thinking_option: Option<Option<String>>,
     pub settings: Map<String, Value>,
-}
-
-fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<String>>, D::Error> {
-    Option::deserialize(value).map(Some)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::pipe::serve;
 pub use self::plugin::status;
-use crate::dsh::{Catalog, Children, Fault};
+use crate::dsh::{Catalog, Children, Fault, Gateway};
 use crate::paseo::{Event, Id, Input};
 use crate::session::{self, Host, Inbox, Request};
 
@@ -122,8 +122,10 @@ impl Provider {
 
 /// If dsh cannot list its models, the user still gets some: an agent is where they will be told why.
 async fn catalog(children: &Arc<Children>) -> Result<Catalog, Fault> {
-    match children.catalog(&children.dsh().await?).await {
-        Err(fault) if !matches!(fault, Fault::Gateway(_)) => {
+    let dsh = children.dsh().await?;
+    match children.catalog(&dsh).await {
+        // That list would make DeepSeek the default of someone who chose a gateway.
+        Err(fault) if !Gateway::is_intended(&dsh.env) => {
             tracing::warn!(%fault, "using the built-in model list");
             Ok(Catalog::built_in())
         }

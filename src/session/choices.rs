@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::dsh::{self, Catalog, Fault, Mode, NO_PRESET, Settings, UnknownMode};
+use crate::dsh::{self, Catalog, Fault, Mode, NO_PRESET, NO_PRESET_LABEL, Settings, UnknownMode};
 use crate::paseo::{self, Changes, ColorTier, ConfigState, Id, SelectOption, Setting, ThinkingOption};
 
 pub(super) const PRESET_SETTING: &str = "preset";
@@ -62,9 +62,8 @@ impl Choices {
         }
         if let Some(mode) = &changes.mode {
             next.settings.mode = Some(chosen(mode.as_deref()).map_or(Ok(self.catalog.default_mode), str::parse)?);
-            if self.mode() != Mode::Plan {
-                next.before_plan = Some(self.mode());
-            }
+            next.before_plan =
+                [next.mode(), self.mode()].into_iter().find(|&mode| mode != Mode::Plan).or(self.before_plan);
         }
         if let Some(preset) =
             preset_in(&changes.settings).filter(|preset| !self.mcp_only && *preset != self.settings.preset)
@@ -98,7 +97,7 @@ impl Choices {
         let value = self.settings.preset.as_deref().unwrap_or(NO_PRESET);
         let presets = self.catalog.presets.iter().map(|preset| (preset.label_and_purpose().0, preset.id.as_str()));
         let options =
-            [("No preset", NO_PRESET)].into_iter().chain(presets).filter(|(_, id)| !self.has_turns || *id == value);
+            [(NO_PRESET_LABEL, NO_PRESET)].into_iter().chain(presets).filter(|(_, id)| !self.has_turns || *id == value);
         (!self.mcp_only && !self.catalog.presets.is_empty()).then(|| Setting::Select {
             id: Id::fixed(PRESET_SETTING),
             label: "Preset",

@@ -94,7 +94,7 @@ pub(super) async fn open(
             opening.reopen(&stored, history == History::Replay, preset_in(&config.settings).is_some()).await?
         }
         None if is_draft => opening.draft(&draft).await,
-        None => opening.start(false).await?,
+        None => opening.start(false, None).await?,
     };
     let ready = Event::Ready { request_id: Some(opening.request_id), session_id: opening.id };
     host.emit(session.take_events().into_iter().chain([ready])).await;
@@ -102,9 +102,9 @@ pub(super) async fn open(
 }
 
 impl Opening {
-    async fn start(&mut self, has_turns: bool) -> Result<Session, Fault> {
+    async fn start(&mut self, has_turns: bool, before_plan: Option<Mode>) -> Result<Session, Fault> {
         let started = self.worker.start(&self.settings).await?;
-        let mut session = self.announce(started.catalog.clone(), None, has_turns, None).await;
+        let mut session = self.announce(started.catalog.clone(), before_plan, has_turns, None).await;
         let commands = started.commands.clone();
         session.started(started);
         session.introduce(commands);
@@ -139,8 +139,8 @@ impl Opening {
             Ok(found) => found,
             Err(fault) if fault.may_be_the_companions() || matches!(fault, Fault::NeedsCompanion { .. }) => {
                 self.settings.mode = self.settings.mode.or_else(|| record.mode?.parse().ok());
-                // Only a resume can show now that the conversation is there.
-                let mut session = self.start(true).await?;
+                // Only a resume can show now that the conversation is there. Without the log, the narrowest mode is the guess.
+                let mut session = self.start(true, Some(Mode::ReadOnly)).await?;
                 if self.worker.agent.as_ref().is_some_and(|agent| !agent.is_plain()) {
                     session.warn(format!("Earlier messages cannot be shown, though the agent remembers them. {fault}"));
                 }
@@ -192,7 +192,7 @@ impl Opening {
         // Under our plan mode the log says read-only; under dsh's own, it still says what came before.
         let recorded = record.mode_before_plan.as_deref().and_then(|mode| mode.parse().ok());
         let is_ours = stored.plan && stored.sandbox == Some(Mode::ReadOnly);
-        recorded.or(stored.sandbox.filter(|_| !is_ours))
+        if is_ours { recorded } else { stored.sandbox }
     }
 
     async fn preview(&self, spec: &Spec) -> Result<Preview, Fault> {

@@ -91,7 +91,7 @@ impl Worker {
                     self.retire().await;
                 }
                 self.apply(settings, changes_model).await?;
-                self.remember(settings, before_plan);
+                self.remember(settings, before_plan, changes_preset);
             }
             Op::Stop => self.stop().await?,
             Op::Park(why) => self.park(why).await?,
@@ -118,7 +118,7 @@ impl Worker {
         self.resume.journal.clone_from(&agent.journal);
         self.owes_instructions = started.is_plain;
         self.agent = Some(agent);
-        self.remember(settings, None);
+        self.remember(settings, settings.mode.filter(|&mode| mode != Mode::Plan), false);
         if self.host.keeps_a_spare && !started.is_plain && self.spec.store.is_none() {
             children.replenish();
         }
@@ -141,10 +141,11 @@ impl Worker {
     }
 
     /// What dsh's log cannot be trusted for.
-    fn remember(&self, settings: &Settings, before_plan: Option<Mode>) {
+    fn remember(&self, settings: &Settings, before_plan: Option<Mode>, changes_preset: bool) {
         let Some(id) = &self.resume.session_id else { return };
         self.spec.record(self.host.children.state(), id, |record| {
-            record.preset = Some(settings.preset.as_deref().unwrap_or(NO_PRESET).to_owned());
+            let chosen = settings.preset.clone().or_else(|| changes_preset.then(|| NO_PRESET.to_owned()));
+            record.preset = chosen.or(record.preset.take());
             record.mode_before_plan = before_plan.map(|mode| mode.to_string()).or(record.mode_before_plan.take());
         });
     }

@@ -32,6 +32,7 @@ fn a_gateway_that_is_down_sends_nothing_to_deepseek(machine: &Machine) {
     machine.set_env("DEEPSEEK_BASE_URL", machine.model.url());
     let gateway = Model::start();
     machine.set_env("AI_GATEWAY_BASE_URL", gateway.url());
+    assert_mentions(machine.start_paseo().catalog().unwrap_err().0, &["AI_GATEWAY_API_KEY"]);
     machine.set_env("AI_GATEWAY_API_KEY", GATEWAY_KEY);
     let paseo = machine.start_paseo();
     assert_mentions(paseo.catalog().unwrap_err().0, &["AI_GATEWAY_MODEL"]);

@@ -136,7 +136,7 @@ describe("the pipe", OPTIONS, () => {
     await play({ type: "x" }, { type: "long", text: "项\u2028😀\r".repeat(50_000) }, { type: "short" });
     t.mock.method(console, "error", () => {});
     await connection.send({ type: "x", text: "half \ud83d", fake: { raw: 'noise\nnull\n{"type":"after"}\n' } });
-    assert.equal((await status()).inputs.at(-2).text, "half \ufffd");
+    assert.equal((await status()).inputs.at(-2).text, "half \ud83d", "it goes as an escape, which the binary mends");
     assert.deepEqual(events, [{ type: "after" }]);
   });
 

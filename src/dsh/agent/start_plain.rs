@@ -63,9 +63,7 @@ impl Start<'_> {
     /// The mode that will be in force, if that can be known; or what stands in the way.
     fn plain_mode(&self, catalog: &Catalog) -> Result<Option<Mode>, &'static str> {
         let Self { recipe, settings, .. } = self;
-        let wants_gateway = self.wants_gateway(
-            Gateway::from_env(&recipe.dsh.env).map_or_else(|fault| fault.shows_intent(), |gateway| gateway.is_some()),
-        );
+        let wants_gateway = self.wants_gateway(Gateway::is_intended(&recipe.dsh.env));
         let needs = [
             (recipe.overlay.tools == Tools::McpOnly, "An MCP-only agent"),
             (recipe.overlay.tools == Tools::Presets, "A preset"),
@@ -78,7 +76,7 @@ impl Start<'_> {
         }
         // A stored session keeps its own mode, and the user's configuration outranks DSH_PERMISSION_MODE.
         let in_force = match &self.resume.session_id {
-            Some(id) => self.children.state().record(id).mode.and_then(|mode| mode.parse().ok()),
+            Some(id) => self.children.state().record(id).mode.and_then(|mode| mode.parse().ok()).map(Mode::sandbox),
             None if recipe.configuration_mentions(&["defaultPreset", "sandbox-policy"]) => None,
             None => {
                 let variable = recipe.dsh.env.get("DSH_PERMISSION_MODE").and_then(|mode| mode.parse().ok());

@@ -18,8 +18,8 @@ use super::user_file::{self, FileProblem};
 pub(super) const DEFAULT_VARIABLE: &str = "DEEPSEEK_API_KEY";
 pub const BASE_VARIABLE: &str = "DEEPSEEK_BASE_URL";
 const KEY_SUFFIX: &str = "API_KEY";
-const STORE_FILE: &str = ".credentials.yaml";
-const SETTINGS_FILE: &str = "settings.yaml";
+pub const STORE_FILE: &str = ".credentials.yaml";
+pub const SETTINGS_FILE: &str = "settings.yaml";
 
 #[derive(Debug)]
 pub struct Credentials {

@@ -69,7 +69,7 @@ impl Route {
 }
 
 impl Destination {
-    fn of(base: &str) -> Self {
+    pub(in crate::dsh) fn of(base: &str) -> Self {
         let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         match url.map(|url| url.origin().ascii_serialization()) {
             Some(origin) if origin == DEEPSEEK => Self::DeepSeek,
