@@ -146,8 +146,15 @@ impl Children {
             let Some(exit) = (if matches!(fault, Fault::Gone) { child.exit().await } else { None }) else {
                 return Err(fault);
             };
-            if exit.was_killed && std::mem::take(&mut may_retry) {
+            // Boots that share a home can trip each other, and a failure here would cost the agent its companion.
+            if std::mem::take(&mut may_retry) {
                 continue;
+            }
+            if exit.was_killed {
+                return Err(Fault::Exited(format!(
+                    "dsh was killed twice while it started. Check free memory, then try again.\n{}",
+                    exit.cause
+                )));
             }
             // Perhaps it is no longer the dsh whose version we know.
             dsh.forget_version(&self.state);

@@ -9,6 +9,7 @@ use testkit::{Machine, Prompt, Signal, until};
 use crate::support::{FULL, SLEEP, assert_mentions, assert_model_saw, park_quickly, wait_until_parked};
 
 on_both_versions!(
+    a_dsh_that_is_killed_at_every_boot_is_no_reason_for_plain_acp,
     dsh_is_killed_and_the_next_prompt_resumes,
     the_binary_is_killed_and_the_agent_reopens,
     a_reload_or_a_dead_daemon_leaves_no_orphan,
@@ -113,4 +114,10 @@ fn stop_and_a_crash_while_dsh_is_starting(machine: &Machine) {
     wait_until_parked(machine);
     machine.write(slow, "");
     agent.begin(say("never"));
+}
+
+fn a_dsh_that_is_killed_at_every_boot_is_no_reason_for_plain_acp(machine: &Machine) {
+    machine.wrap_dsh(r#"case "$*" in *--patch*) kill -KILL $$;; esac"#);
+    let refusal = crate::support::first_error(&machine.start_paseo(), json!({}));
+    crate::support::assert_mentions(refusal, &["killed twice"]);
 }
