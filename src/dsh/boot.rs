@@ -13,7 +13,7 @@ use super::recipe::Files;
 use super::{Children, Dsh, Fault, Gateway, GatewayError, Mode, Recipe, Tools, companion, credentials};
 use crate::state::{self, StateError};
 
-/// A small young generation saves a quarter of dsh's memory at no cost in time.
+/// A small young generation saves a quarter of dsh's memory, and costs time only in turns of many tool calls.
 const NODE_FLAGS: &str = "--max-semi-space-size=4";
 
 /// A child that has the companion and no session yet.

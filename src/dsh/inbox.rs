@@ -17,6 +17,9 @@ use super::{
 };
 use crate::state::Journal;
 
+/// dsh waits for each snapshot, and up to this size waking a thread takes longer than the snapshot does.
+const SMALL_FILE_BYTES: u64 = 64 << 10;
+
 pub(super) struct Inbox {
     shared: Mutex<Shared>,
     pub plain: Mutex<PlainActivity>,
@@ -189,10 +192,14 @@ impl Inbox {
             "_dsh/writing" | "_dsh/written" => {
                 let note = if method == "_dsh/writing" { Journal::before_write } else { Journal::after_write };
                 let write = self.journal().zip(field::<PathBuf>(&mut params, "path"));
-                return drop(tokio::task::spawn_blocking(move || {
+                let is_large =
+                    |(_, path): &(_, PathBuf)| path.metadata().is_ok_and(|file| file.len() > SMALL_FILE_BYTES);
+                let needs_a_thread = write.as_ref().is_some_and(is_large);
+                let snapshot = move || {
                     write.inspect(|(journal, path)| note(journal, path));
                     responder.answer(Value::Null);
-                }));
+                };
+                return if needs_a_thread { drop(tokio::task::spawn_blocking(snapshot)) } else { snapshot() };
             }
             "_dsh/searching" => {
                 let dsh = self.shared().dsh.clone();
