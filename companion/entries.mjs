@@ -54,7 +54,7 @@ export function translator(imageFolder, isSubagent) {
         return [{ goal: { operation: data.operation, goal } }];
       }
       case "command/run":
-        return [{ commandRun: { line: `/${data.name}${data.args ?? ""}` } }];
+        return [{ commandRun: { id: data.commandId, line: `/${data.name}${data.args ?? ""}` } }];
       case "command/done":
         return [{ commandDone: { failed: data.kind === "error", text: data.text } }];
       case "turn/end":

@@ -1,7 +1,7 @@
 // The agent's files: those about to be written, for snapshots, and those it has read, for the next process.
-import { rootOf } from "./services.mjs";
+import { warn } from "./services.mjs";
 
-/** @import { Companion, Methods, Untyped } from "./types.d.ts" */
+/** @import { Agent, Companion, Context, Methods, Untyped } from "./types.d.ts" */
 
 /**
  * @param {Companion} companion
@@ -22,12 +22,18 @@ export function fileMethods(companion) {
     // First in line: dsh's own listener answers without calling the next.
     ctx.on(event, announce, { prepend: true });
   }
+  /** Rust looks at a written file while dsh logs the result, and the next tool waits for that. */
+  let recorded = Promise.resolve();
   ctx.on("tools/execute", async (execution, next) => {
     written.set(execution, []);
+    await recorded;
     try {
       return await next();
     } finally {
-      for (const path of written.get(execution) ?? []) await channel.request("written", { path });
+      for (const path of written.get(execution) ?? []) {
+        const request = channel.request("written", { path }).catch(warn);
+        recorded = recorded.then(() => request);
+      }
     }
   });
 
@@ -36,13 +42,14 @@ export function fileMethods(companion) {
   ctx.on("fs/observed", (target, observation, actor) => {
     if (actor?.agent && actor.agent === companion.root) observed.set(target.targetKey, [target, observation]);
   });
-  return {
-    read_files: () => [...observed.values()],
+  return { read_files: () => JSON.stringify([...observed.values()]) };
+}
 
-    /** @param {{ files: Untyped[][] }} params */
-    restore_read_files({ files }) {
-      for (const [target, observation] of files)
-        ctx.emit("fs/observed", target, observation, { agent: rootOf(companion) });
-    },
-  };
+/**
+ * @param {Context} ctx
+ * @param {Agent} agent
+ * @param {string} readFiles What `read_files` gave in an earlier process.
+ */
+export function restoreReadFiles(ctx, agent, readFiles) {
+  for (const [target, observation] of JSON.parse(readFiles)) ctx.emit("fs/observed", target, observation, { agent });
 }

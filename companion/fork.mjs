@@ -19,7 +19,11 @@ export function forkMethods(companion) {
       const root = rootOf(companion);
       /** @type {LogEvent[]} */
       const events = await withLog(ctx, root.id, (log) => log.events);
-      const message = events.findIndex(({ type, data }) => type === "user/message" && data.id === messageId);
+      const message = events.findIndex(
+        ({ type, data }) =>
+          (type === "user/message" && data.id === messageId) ||
+          (type === "command/run" && data.commandId === messageId),
+      );
       if (message < 0) return null;
       const sessionId = randomUUID();
       const seed = before(events.slice(0, message), messageId).map((event) =>
@@ -58,12 +62,14 @@ export function forkMethods(companion) {
  * @returns {LogEvent[]}
  */
 function before(events, messageId) {
-  const queued = events.findIndex(
+  const spliced = events.findIndex(
     ({ type, data }) =>
       type === "agent/inbox/spliced" && data.inserted?.some((/** @type {{ id: string }} */ { id }) => id === messageId),
   );
+  // A command does not go through the inbox.
+  const queued = spliced < 0 ? events.length : spliced;
   const boundary = events.slice(0, queued).findLast(({ type }) => type === "turn/start" || type === "turn/end");
-  if (queued >= 0 && boundary?.type !== "turn/start") return events.slice(0, queued);
+  if (boundary?.type !== "turn/start") return events.slice(0, queued);
   const { time, data } = /** @type {LogEvent} */ (events.findLast(({ type }) => type === "step/start"));
   return [
     ...events,

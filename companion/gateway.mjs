@@ -1,4 +1,4 @@
-// Adds an OpenAI-compatible gateway as the route `gateway`, beside the user's own routes.
+// Adds an OpenAI-compatible gateway as a route, beside the user's own routes.
 import { load } from "./services.mjs";
 
 /** @import { Context } from "./types.d.ts" */
@@ -6,10 +6,10 @@ import { load } from "./services.mjs";
 /**
  * Call it once, after boot and before the first session.
  * @param {Context} ctx
- * @param {{ baseUrl: string, models: string[] }} route
+ * @param {Record<string, object>} providers By route, in the form of dsh's own configuration.
  * @returns {Promise<void>}
  */
-export async function mountGateway(ctx, { baseUrl, models }) {
+export async function mountGateway(ctx, providers) {
   const llm = ctx.get("llm");
   const adapterPlugin = await load(ctx, "dsh-llm-pi-ai");
 
@@ -22,13 +22,5 @@ export async function mountGateway(ctx, { baseUrl, models }) {
     registerModelDiscovery() {},
   };
   await scope.plugin((/** @type {Context} */ inner) => void inner.provide("llm", routeOnly));
-
-  const gateway = {
-    displayName: "AI Gateway",
-    api: "openai-completions",
-    apiKeyEnv: "AI_GATEWAY_API_KEY",
-    baseURL: baseUrl,
-    models: models.map((id) => ({ id })),
-  };
-  await scope.plugin(adapterPlugin, { providers: { gateway } });
+  await scope.plugin(adapterPlugin, { providers });
 }

@@ -5,8 +5,9 @@ import { warn, withLog } from "./services.mjs";
 
 /** @import { Companion, LogEvent, Logged, Methods, Untyped } from "./types.d.ts" */
 
-/** Roughly the characters in a page. Neither side then holds a long conversation twice. */
-const PAGE_SIZE = 128 * 1024;
+/** Roughly the bytes that a page takes in memory. Neither side then holds a long conversation twice. */
+const PAGE_SIZE = 256 * 1024;
+const MEMBER_SIZE = 100;
 
 /**
  * @param {Companion} companion
@@ -104,11 +105,11 @@ async function* replay(companion, subagent, events) {
 }
 
 /**
- * Without the cost of serialising it.
+ * Without the cost of serialising it. In Rust's memory, a member costs far more than its text.
  * @param {unknown} value
  * @returns {number}
  */
 function sizeOf(value) {
   if (typeof value === "string") return value.length;
-  return Object.values(value ?? {}).reduce((size, member) => size + sizeOf(member), 8);
+  return Object.values(value ?? {}).reduce((size, member) => size + MEMBER_SIZE + sizeOf(member), 0);
 }

@@ -8,6 +8,7 @@ import { rootOf, serviceFor } from "./services.mjs";
  * @property {string} sandbox
  * @property {boolean} plan
  * @property {Record<string, string>} denied Tool names, each with the reason that the model is given.
+ * @property {Record<string, string>} asked Tools that ask first, each with the reason that the user is given.
  * @property {{ reason: string, except: { server: string, tool: string }[] }} [mcpAsks]
  */
 
@@ -35,8 +36,10 @@ export function modeMethods(companion) {
 
   ctx.on("tools/pre-execute", async ({ name }, next) => {
     const decision = await next();
-    const asks = policy?.mcpAsks;
-    if (decision.kind !== "allow" || !asks || !isMcpTool(name)) return decision;
+    if (decision.kind !== "allow" || !policy) return decision;
+    if (Object.hasOwn(policy.asked, name)) return { kind: "ask", reason: policy.asked[name] };
+    const asks = policy.mcpAsks;
+    if (!asks || !isMcpTool(name)) return decision;
     const isPreapproved = asks.except.some(({ server, tool }) => mcpToolName(server, tool) === name);
     return isPreapproved ? decision : { kind: "ask", reason: asks.reason };
   });

@@ -66,6 +66,16 @@ export function processMethods({ ctx, channel }) {
 }
 
 /**
+ * The variables that dsh started with, before it read any `.env`.
+ * @param {Context} ctx
+ * @returns {Record<string, string | undefined>}
+ */
+export function inheritedEnvironment(ctx) {
+  const launched = ctx.get("launchEnvironment");
+  return Object.fromEntries(Object.keys(process.env).map((name) => [name, launched.getFrom(name, ["process"])?.value]));
+}
+
+/**
  * Work that would otherwise land in the first turn. None of it stores anything or leaves this machine.
  * @satisfies {Record<string, (ctx: Context) => Promise<void>>}
  */

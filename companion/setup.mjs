@@ -1,7 +1,9 @@
 // Readies the process, and then the one session that it serves.
 import { offerPresetRun } from "./asks.mjs";
 import { contextOf } from "./entries.mjs";
+import { restoreReadFiles } from "./files.mjs";
 import { mountPresets, usePreset } from "./presets.mjs";
+import { inheritedEnvironment } from "./process.mjs";
 import { load, warn } from "./services.mjs";
 
 /** @import { Agent, Companion, Methods } from "./types.d.ts" */
@@ -27,21 +29,23 @@ export function setupMethods(companion) {
       }
       if (presets) await mountPresets(ctx, presetCopy);
       const { APP_IDENTITY } = await load(ctx, "dsh-llm");
-      return { version: APP_IDENTITY?.version, missing: ESSENTIAL.split(" ").filter((name) => !ctx.get(name)) };
+      const missing = ESSENTIAL.split(" ").filter((name) => !ctx.get(name));
+      return { version: APP_IDENTITY?.version, missing, env: inheritedEnvironment(ctx) };
     },
 
     /**
      * dsh stores none of this, so it is needed after every resume too.
-     * @param {{ sessionId: string, preset?: string, instructions?: string,
+     * @param {{ sessionId: string, preset?: string, instructions?: string, readFiles?: string,
      *   presetRun?: { name: string, description: string, parameters: object } }} params
      */
-    async attach({ sessionId, preset, instructions, presetRun }) {
+    async attach({ sessionId, preset, instructions, readFiles, presetRun }) {
       /** @type {Agent} */
       const agent = ctx.get("agents").get(sessionId);
       companion.root = agent;
       if (preset) await usePreset(ctx, agent, preset);
       if (presetRun) await offerPresetRun(companion, agent, presetRun);
       if (instructions) await addInstructions(agent, instructions, Boolean(preset));
+      if (readFiles) restoreReadFiles(ctx, agent, readFiles);
       channel.log({ time: Date.now(), entry: contextOf(ctx.get("sessionProjections").snapshot(agent.session)) });
     },
   };

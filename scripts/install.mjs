@@ -35,12 +35,13 @@ function install(source) {
   fs.chmodSync(stateFolder(), 0o700);
   fs.mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   // Windows refuses to replace a running program, so an intact copy is left alone.
-  if (fs.existsSync(path) && fs.readFileSync(path).equals(content)) fs.chmodSync(path, 0o700);
+  const isInstalled = fs.existsSync(path) && fs.readFileSync(path).equals(content);
+  if (isInstalled) fs.chmodSync(path, 0o700);
   else writeAtomically(path, content, 0o700);
 
   const fault = startFault(path);
   if (fault) {
-    fs.rmSync(dirname(path), { recursive: true });
+    if (!isInstalled) fs.rmSync(dirname(path), { recursive: true });
     throw new Error(`${source} does not run here (${fault}). Install from git, which builds a binary with Rust.`);
   }
   writeAtomically(join(PLUGIN_FOLDER, "server", "installed.json"), `${JSON.stringify({ hash })}\n`, 0o644);

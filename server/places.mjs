@@ -9,7 +9,7 @@ export const BINARY_NAME = process.platform === "win32" ? "paseo-dsh.exe" : "pas
  * @returns {string}
  */
 export function stateFolder() {
-  const home = (process.env.PASEO_HOME || "~/.paseo").replace(/^~(?=$|[\\/])/, () => homedir());
+  const home = (process.env.PASEO_HOME?.trim() || "~/.paseo").replace(/^~(?=$|[\\/])/, () => homedir());
   return resolve(home, "plugin-data", "deepseek-harness");
 }
 

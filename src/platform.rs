@@ -8,6 +8,7 @@ mod imp {
     use std::io;
     use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
     use std::path::Path;
+    use std::process::ExitStatus;
 
     use rustix::process::{Pid, Signal, kill_process, kill_process_group};
     use tokio::process::Command;
@@ -58,6 +59,16 @@ mod imp {
         }
     }
 
+    /// Ends the tree of a process that may be gone. A group keeps its number for as long as it has a member.
+    pub fn kill_orphans(pid: u32) {
+        kill_tree(pid);
+    }
+
+    /// A launcher that outlives its program reports the program's signal as 128 and its number.
+    pub fn was_killed(status: ExitStatus) -> bool {
+        status.code().is_none_or(|code| [Signal::KILL, Signal::TERM].iter().any(|signal| code == 128 + signal.as_raw()))
+    }
+
     /// To `kill`, group 1 means every process.
     fn ordinary(pid: u32) -> Option<Pid> {
         Pid::from_raw(i32::try_from(pid).ok().filter(|&pid| pid > 1)?)
@@ -85,6 +96,7 @@ mod imp {
     use std::os::windows::fs::MetadataExt;
     use std::os::windows::process::CommandExt;
     use std::path::Path;
+    use std::process::{ExitStatus, Stdio};
 
     use tokio::process::Command;
 
@@ -128,7 +140,16 @@ mod imp {
 
     pub fn kill_tree(pid: u32) {
         let mut taskkill = std::process::Command::new("taskkill");
-        taskkill.args(["/T", "/F", "/PID", &pid.to_string()]).creation_flags(CREATE_NO_WINDOW).output().ok();
+        taskkill.args(["/T", "/F", "/PID", &pid.to_string()]).creation_flags(CREATE_NO_WINDOW);
+        taskkill.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+    }
+
+    /// Does nothing: a dead process has no tree, and its number may already be another's.
+    pub fn kill_orphans(_pid: u32) {}
+
+    /// The system's own statuses have the top bit set.
+    pub fn was_killed(status: ExitStatus) -> bool {
+        status.code().is_none_or(i32::is_negative)
     }
 
     pub fn exit_request() -> io::Result<impl Future<Output = ()>> {

@@ -1,6 +1,7 @@
 //! The `paseo-dsh` command: thin callers of the library.
 
 mod balance;
+mod dialogue;
 mod doctor;
 mod run;
 mod terminal;

@@ -1,22 +1,20 @@
 //! `paseo-dsh run`: one task, from a terminal or a script.
 
-use std::io::{self, IsTerminal, Read};
+use std::cell::Cell;
+use std::io::{self, Read};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Map, Value, json};
-use tokio::sync::mpsc::{self, UnboundedSender};
+use serde_json::json;
+use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 
-use super::{Outcome, terminal};
+use super::{Outcome, dialogue, terminal};
 use crate::dsh::{self, Children, Mode, Settings};
 use crate::lines::{MAX_LINE_BYTES, MAX_LINE_MIB};
-use crate::paseo::{
-    Behavior, PermissionKind, PermissionRequest, PermissionResponse, Question, SessionConfig, ToolDetail,
-};
+use crate::paseo::{PermissionKind, PermissionRequest, SessionConfig};
 use crate::platform;
-use crate::session::Host;
 use crate::session::one_off::{self, Report, RunControl, RunError, RunEvent, Task};
 
 /// As a shell reports Ctrl-C, and as `timeout` reports its limit.
@@ -63,18 +61,31 @@ pub async fn run(
         exit_request.await;
         cancel.send(RunControl::Cancel).ok();
     });
-    let (ask, asks) = std::sync::mpsc::channel();
-    std::thread::spawn(move || asks.iter().for_each(|request: Box<_>| put_to_the_user(&request, &control)));
+    let (ask, asks) = std::sync::mpsc::channel::<Box<PermissionRequest>>();
+    std::thread::spawn(move || {
+        for request in asks {
+            control.send(RunControl::Answer(request.id.clone(), dialogue::response_to(&request))).ok();
+        }
+    });
+    // A plan that nobody can review is what the run was for.
+    let unreviewed_plan = Cell::new(None);
     let tell = |event| match event {
         RunEvent::Progress(line) => terminal::say(line),
-        RunEvent::Asked(request) => drop(ask.send(request)),
+        RunEvent::Asked(request) => {
+            if let PermissionKind::Plan { metadata, .. } = &request.kind
+                && !dialogue::is_possible()
+            {
+                unreviewed_plan.set(Some(metadata.plan_text.clone()));
+            }
+            ask.send(request).ok();
+        }
         RunEvent::Resolved(_) | RunEvent::Ended(_) => {}
     };
 
-    let (outbox, tasks) = (mpsc::channel(1).0, TaskTracker::new());
-    let host = Host { children: children.clone(), outbox, capabilities: Arc::default(), keeps_a_spare: false, tasks };
+    let task = Task { config, text, limit: timeout, journal: None };
     let Report { result, session_id, usage } =
-        one_off::run(&host, Task { config, text, limit: timeout, journal: None }, controls, tell).await;
+        one_off::run(children.clone(), TaskTracker::new(), task, controls, tell).await;
+    let result = result.map(|answer| unreviewed_plan.take().unwrap_or(answer));
     let (status, code) = match &result {
         Ok(_) => ("completed", ExitCode::SUCCESS),
         Err(RunError::Failed(_)) => ("failed", ExitCode::FAILURE),
@@ -103,59 +114,4 @@ fn read_task() -> io::Result<String> {
     let text =
         String::from_utf8(bytes).map_err(|_| io::Error::other("The task is not UTF-8 text. Save it as UTF-8."))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-/// With nobody at a terminal, the answer is no.
-fn put_to_the_user(request: &PermissionRequest, control: &UnboundedSender<RunControl>) {
-    let response = if io::stdin().is_terminal() && io::stderr().is_terminal() {
-        converse(request)
-    } else {
-        terminal::say(format!("Denied, as there is no terminal to ask on: {}", request.title));
-        None
-    };
-    control.send(RunControl::Answer(request.id.clone(), response.unwrap_or_else(PermissionResponse::dismissal))).ok();
-}
-
-/// `None` if the input ends.
-fn converse(request: &PermissionRequest) -> Option<PermissionResponse> {
-    let subject = match &request.kind {
-        PermissionKind::Question { input } => {
-            let answers =
-                input.questions.iter().map(|question| Some((question.header.clone(), Value::from(answer(question)?))));
-            let updated_input =
-                Map::from_iter([("answers".to_owned(), answers.collect::<Option<Map<_, _>>>()?.into())]);
-            return Some(PermissionResponse { updated_input, ..Behavior::Allow.into() });
-        }
-        PermissionKind::Plan { metadata, .. } => &metadata.plan_text,
-        // The title is cut, and a command must be seen whole.
-        PermissionKind::Tool { detail: ToolDetail::Shell { command, .. } } => command,
-        PermissionKind::Tool { detail: ToolDetail::Write { file_path, .. } | ToolDetail::Edit { file_path, .. } } => {
-            file_path
-        }
-        PermissionKind::Tool { .. } => &request.title,
-    };
-    terminal::say(format!(
-        "\n{}: {subject}\n{}\nAllow? [y/N]",
-        request.name,
-        request.description.as_deref().unwrap_or_default()
-    ));
-    let is_allowed = matches!(read_line()?.to_lowercase().as_str(), "y" | "yes");
-    Some(if is_allowed { Behavior::Allow } else { Behavior::Deny }.into())
-}
-
-fn answer(question: &Question) -> Option<String> {
-    terminal::say(format!("\n{}", question.question));
-    for (number, option) in (1..).zip(&question.options) {
-        terminal::say(format!("  {number}. {}", option.label));
-    }
-    let line = read_line()?;
-    let label =
-        |word: &str| Some(question.options.get(word.trim().parse::<usize>().ok()?.checked_sub(1)?)?.label.as_str());
-    Some(
-        line.split(',').map(label).collect::<Option<Vec<_>>>().map_or_else(|| line.clone(), |labels| labels.join(", ")),
-    )
-}
-
-fn read_line() -> Option<String> {
-    Some(io::stdin().lines().next()?.ok()?.trim().to_owned())
 }

@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
+use super::adoption::Launcher;
 use super::child::Child;
 use super::overlay::text;
 use super::recipe::Files;
-use super::{Children, Dsh, Fault, Gateway, GatewayError, Mode, Recipe, Tools, companion, credentials};
+use super::{Children, Dsh, Env, Fault, Gateway, GatewayError, Mode, Recipe, Tools, companion, credentials};
 use crate::state::{self, StateError};
 
 /// A small young generation saves a quarter of dsh's memory, and costs time only in turns of many tool calls.
@@ -22,6 +23,7 @@ pub(super) struct Booted {
     /// With the version that the child itself reported.
     pub recipe: Recipe,
     pub files: Files,
+    pub launcher: Launcher,
     /// What is wrong with the set-up, though dsh runs.
     pub warnings: Vec<String>,
     /// Why there is no gateway route, though the user has set some of its variables.
@@ -32,6 +34,7 @@ pub(super) struct Booted {
 struct Hello {
     version: Option<Version>,
     missing: Vec<String>,
+    env: Env,
 }
 
 impl Children {
@@ -52,11 +55,11 @@ impl Children {
         state::write(&patch, rows.to_string().as_bytes())?;
         let compiled = self.state.folder("cache/node")?;
         // Adoption takes both variables away again, before any command of the user's can inherit them.
+        let flags = format!("{NODE_FLAGS} {}", dsh.env.get("NODE_OPTIONS").unwrap_or_default());
+        let tuned = dsh.clone().with_env([("NODE_OPTIONS", flags), ("NODE_COMPILE_CACHE", text(&compiled))]);
         let command = || {
-            let mut command = dsh.command();
-            let flags = format!("{NODE_FLAGS} {}", dsh.env.get("NODE_OPTIONS").unwrap_or_default());
-            command.arg("--patch").arg(&patch).current_dir(&empty).env("NODE_OPTIONS", flags);
-            command.env("NODE_COMPILE_CACHE", &compiled);
+            let mut command = tuned.command();
+            command.arg("--patch").arg(&patch).current_dir(&empty);
             command
         };
         let hello = json!({
@@ -67,19 +70,24 @@ impl Children {
         });
         let folders = (scratch, overlay.store.clone());
         let (started, gateway) = tokio::join!(self.start(recipe, command, folders, Some(hello)), gateway_route(dsh));
-        let (child, hello) = started?;
+        // A shim may lead to another version by now, on which this overlay does not work.
+        let (child, hello) = started.inspect_err(|_| dsh.forget_version(&self.state))?;
 
-        let Hello { version, missing } =
+        let Hello { version, missing, env } =
             serde_json::from_value(hello).map_err(|_| Fault::Undecodable { method: "_dsh/hello".into() })?;
-        let stderr = child.take_stderr();
-        if !missing.is_empty() {
-            let cause = format!("it lacks the services {}.\n{}", missing.join(", "), child.link.inbox.excerpt(&stderr));
-            return Err(Fault::Boot { cause });
-        }
         let mut recipe = recipe.clone();
         if let Some(version) = version.filter(|version| *version != dsh.version) {
             dsh.forget_version(&self.state);
             recipe.dsh.version = version;
+            if recipe.dsh.is_0_1() != dsh.is_0_1() {
+                drop(child);
+                return Box::pin(self.boot(&recipe)).await;
+            }
+        }
+        let stderr = child.take_stderr();
+        if !missing.is_empty() {
+            let cause = format!("it lacks the services {}.\n{}", missing.join(", "), child.link.inbox.excerpt(&stderr));
+            return Err(Fault::Boot { cause });
         }
         let warnings = Vec::from_iter(inactive_rows(&stderr).map(|rows| {
             credentials::file_problem(dsh)
@@ -91,6 +99,7 @@ impl Children {
         Ok(Booted {
             child,
             files: files.with_those_created(recipe.files()),
+            launcher: Launcher::between(&tuned.env, &env),
             recipe,
             warnings,
             gateway_fault: gateway.err(),
@@ -156,8 +165,6 @@ impl Children {
                     exit.cause
                 )));
             }
-            // Perhaps it is no longer the dsh whose version we know.
-            dsh.forget_version(&self.state);
             // dsh's own report of a broken credentials file may quote it.
             let problem = credentials::file_problem(dsh).filter(|_| exit.cause.contains("credentials"));
             return Err(problem.map_or(Fault::Boot { cause: exit.cause }, Fault::Credentials));

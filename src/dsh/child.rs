@@ -67,15 +67,15 @@ impl Child {
             let status = wait(&mut process, pid, &stopped).await;
             let is_clean = status.as_ref().is_ok_and(ExitStatus::success);
             if !is_clean {
-                platform::kill_tree(pid);
+                platform::kill_orphans(pid);
             }
             timeout(DRAIN, &mut reading).await.ok();
             reading.abort();
             if !is_clean {
-                inbox.commands().into_iter().for_each(platform::kill_tree);
+                inbox.commands().into_iter().for_each(platform::kill_orphans);
             }
             drop(folders);
-            let was_killed = status.as_ref().is_ok_and(|status| status.code().is_none());
+            let was_killed = status.as_ref().is_ok_and(|&status| platform::was_killed(status));
             let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
             tracing::info!(pid, status, "dsh exited");
             let exit =

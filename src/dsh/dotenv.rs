@@ -100,14 +100,16 @@ impl Dotenv {
         }))
     }
 
-    /// The readable values of the variables whose names end so.
-    pub fn values_ending(&self, suffix: &str) -> Vec<String> {
-        let assignments =
-            self.text.contains(suffix).then(|| ASSIGNMENT.captures_iter(&self.text)).into_iter().flatten();
-        assignments
-            .filter(|found| found["name"].ends_with(suffix))
-            .filter_map(|found| self.get(&found["name"]).ok()?)
-            .collect()
+    /// All that may be the value of a wanted variable, in any dialect.
+    pub fn likely_values(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        let wanted = ASSIGNMENT.captures_iter(&self.text).filter(|found| is_wanted(&found["name"]));
+        let values = |found: Captures| [self.get(&found["name"]).ok().flatten(), words(&found["value"]).next()];
+        wanted.flat_map(values).flatten().collect()
+    }
+
+    /// A value that lists things, with commas between them.
+    pub fn list(&self, name: &str) -> Option<String> {
+        Some(words(&self.last(name)?["value"]).collect::<Vec<_>>().join(","))
     }
 
     fn last(&self, name: &str) -> Option<Captures<'_>> {
@@ -122,6 +124,12 @@ impl Dotenv {
     fn problem(&self, problem: String) -> FileProblem {
         FileProblem::new(&self.path, problem)
     }
+}
+
+/// What is left of a value without its comment, its quotes and its spaces.
+fn words(value: &str) -> impl Iterator<Item = String> {
+    let value = value.split('#').next().unwrap_or_default();
+    value.split(|c: char| c.is_whitespace() || "\"'`;".contains(c)).filter(|word| !word.is_empty()).map(String::from)
 }
 
 #[cfg(test)]
@@ -170,6 +178,14 @@ mod tests {
             ("K: sk", "line 1, where dsh does not see it"),
         ] {
             assert!(outcome(text).is_err_and(|message| message.contains(cause)), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_key_in_a_doubtful_form_is_still_known_for_masking() {
+        for text in ["K=sk-1#work", "K=`sk-1`", "K=\"sk-1\";", "K=sk-1\nK=sk-2"] {
+            let values = Dotenv::new(text, ".env".into()).likely_values(|name| name == "K");
+            assert!(values.contains(&"sk-1".to_owned()), "{text:?}");
         }
     }
 

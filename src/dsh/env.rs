@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::platform::{ENV_IGNORES_CASE, HOME_VARIABLE};
 
-#[derive(Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Env(BTreeMap<String, String>);
 
 impl Env {
@@ -32,6 +32,17 @@ impl Env {
         self.0.insert(self.spelling(name).to_owned(), value.into());
     }
 
+    pub fn unset(&mut self, name: &str) {
+        let name = self.spelling(name).to_owned();
+        self.0.remove(&name);
+    }
+
+    /// The names that have another value in `other`, or that only one of the two has.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
+        let added = other.0.keys().filter(|name| self.get(name).is_none());
+        self.0.keys().filter(|name| self.get(name) != other.get(name)).chain(added).map(String::as_str)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
@@ -39,7 +50,7 @@ impl Env {
     /// The absolute folder that a variable names, where `~` is the home folder; else `~/<default>`.
     pub fn folder(&self, name: &str, default: &str) -> PathBuf {
         let home = || self.text(HOME_VARIABLE).map(PathBuf::from);
-        let home = || home().or_else(dirs::home_dir).unwrap_or_default();
+        let home = || home().or_else(std::env::home_dir).unwrap_or_default();
         let path = match self.text(name).map(Path::new) {
             None => home().join(default),
             Some(path) => path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home().join(rest)),

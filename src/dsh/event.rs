@@ -92,6 +92,7 @@ pub enum Entry {
         round: u64,
     },
     CommandRun {
+        id: String,
         line: String,
     },
     CommandDone {

@@ -77,6 +77,20 @@ impl Fault {
         }
     }
 
+    /// A set-up that dsh cannot work with can show as a vague refusal of the session, with the cause on stderr.
+    pub(super) fn hides_a_boot_fault(&self) -> bool {
+        self.is_refusal_with(&["flush failed", "disposed"])
+    }
+
+    /// A persistent shell keeps its sandbox, so dsh refuses another mode while one is open.
+    pub fn is_about_an_open_shell(&self) -> bool {
+        self.is_refusal_with(&["persistent terminal"])
+    }
+
+    fn is_refusal_with(&self, words: &[&str]) -> bool {
+        matches!(self, Self::Refused { message, .. } if words.iter().any(|words| message.contains(words)))
+    }
+
     /// For a fault that was the companion's: the rest of a sentence after "because".
     pub(super) fn as_reason_for_plain(&self) -> String {
         let cause = if let Self::Boot { cause } = self { cause.clone() } else { self.to_string() };
@@ -86,7 +100,7 @@ impl Fault {
     /// Gives a name to the ways in which dsh refuses a stored session.
     pub(super) fn about_session(self, id: &str, dsh: &super::Dsh, cwd: &std::path::Path) -> Self {
         let Self::Refused { message, .. } = &self else { return self };
-        let says = |words: &[&str]| words.iter().any(|words| message.contains(words));
+        let says = |words: &[&str]| self.is_refusal_with(words);
         if says(&["already owned"]) {
             Self::Held
         } else if says(&["log format", "worker.cjs"]) {

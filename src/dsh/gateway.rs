@@ -13,7 +13,7 @@ use super::{Env, credentials};
 pub const ROUTE: &str = "gateway";
 
 const BASE_URL: &str = "AI_GATEWAY_BASE_URL";
-const API_KEY: &str = "AI_GATEWAY_API_KEY";
+pub(super) const API_KEY: &str = "AI_GATEWAY_API_KEY";
 const MODEL: &str = "AI_GATEWAY_MODEL";
 const PREFERRED_MODEL: &str = "@makers/deepseek-v4-flash";
 /// An agent's start waits for the list.
@@ -107,7 +107,13 @@ impl Gateway {
         };
         match models(self.model.as_deref(), &listing) {
             models if models.is_empty() => Err(GatewayError::NoModels),
-            models => Ok(json!({ "baseUrl": self.base.as_str().trim_end_matches('/'), "models": models })),
+            models => Ok(json!({ROUTE: {
+                "displayName": "AI Gateway",
+                "api": "openai-completions",
+                "apiKeyEnv": API_KEY,
+                "baseURL": self.base.as_str().trim_end_matches('/'),
+                "models": models.iter().map(|id| json!({"id": id})).collect::<Value>(),
+            }})),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A dsh home of an agent's own.
+//! What we do in dsh's homes: make one for an isolated agent, and remove a session that was not to be kept.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Dsh;
 use super::credentials::SETTINGS_FILE;
 use crate::platform;
-use crate::state::{State, StateError};
+use crate::state::{self, State, StateError};
 
 const FOLDER: &str = "homes";
 /// Not `.credentials.yaml` or `.env`, which hold keys: the overlay refers to the user's own.
@@ -24,21 +24,21 @@ pub(super) fn is_isolated(state: &State, home: &Path) -> bool {
 }
 
 /// Makes an isolated home in one step: one with half the settings could send a key to the wrong host.
-pub(super) fn create(state: &State, user: &Dsh, home: &Path) -> Result<(), StateError> {
+pub(super) async fn create(state: &State, user: &Dsh, home: &Path) -> Result<(), StateError> {
     let scratch = state.scratch()?;
     let draft = scratch.path().join("home");
-    copy_settings(user, &draft)?;
+    copy_settings(user, &draft).await?;
     state.folder(FOLDER)?;
     std::fs::rename(draft, home).map_err(StateError::at(home))
 }
 
 /// Gives `home` the settings that `user` has now.
-pub(super) fn copy_settings(user: &Dsh, home: &Path) -> Result<(), StateError> {
+pub(super) async fn copy_settings(user: &Dsh, home: &Path) -> Result<(), StateError> {
     platform::create_private_folder(home).map_err(StateError::at(home))?;
     let profile_patch = Path::new("profiles").join(&user.profile).join("cordis.patch.yml");
     for name in SETTINGS.iter().map(Path::new).chain([profile_patch.as_path()]) {
-        let from = user.home().join(name);
-        copy(&from, &home.join(name), 0).map_err(StateError::at(&from))?;
+        let (from, to) = (user.home().join(name), home.join(name));
+        state::in_a_thread(move || copy(&from, &to, 0).map_err(StateError::at(&from))).await?;
     }
     Ok(())
 }

@@ -87,7 +87,8 @@ impl ProxyVariables {
         let file = Dotenv::read(&env.folder("DSH_HOME", ".dsh"))?;
         let read = |lower: &str| -> Result<_, FileProblem> {
             for name in [lower, &lower.to_ascii_uppercase()] {
-                let value = env.get(name).map_or_else(|| file.get(name), |value| Ok(Some(value.to_owned())))?;
+                let in_file = || if lower == "no_proxy" { Ok(file.list(name)) } else { file.get(name) };
+                let value = env.get(name).map_or_else(in_file, |value| Ok(Some(value.to_owned())))?;
                 if let Some(value) = value.filter(|value| !value.trim().is_empty()) {
                     return Ok(Some(value));
                 }
@@ -149,7 +150,7 @@ mod tests {
         for url in ["http://localhost:1", "https://127.0.0.2", "http://[::1]"] {
             assert_eq!(picked("ALL_PROXY=http://all", url), "");
         }
-        std::fs::write(home.path().join(".env"), "HTTPS_PROXY=http://file\n").unwrap();
+        std::fs::write(home.path().join(".env"), "HTTPS_PROXY=http://file\nNO_PROXY=localhost, 127.0.0.1\n").unwrap();
         assert_eq!(picked("", "https://a.example"), "file");
         assert_eq!(picked("HTTPS_PROXY=http://upper", "https://a.example"), "upper");
     }

@@ -1,7 +1,7 @@
 //! Turns what a child sends unasked into [`AgentEvent`]s, from the companion or from plain ACP.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Deserialize;
@@ -14,11 +14,9 @@ use super::plain_activity::PlainActivity;
 use super::redact::Redactor;
 use super::{
     AgentEvent, Ask, AskId, Dsh, Entry, Logged, ModelFailure, Reply, TurnEnd, credentials, excerpt, plain, search,
+    snapshots,
 };
 use crate::state::Journal;
-
-/// dsh waits for each snapshot, and up to this size waking a thread takes longer than the snapshot does.
-const SMALL_FILE_BYTES: u64 = 64 << 10;
 
 pub(super) struct Inbox {
     shared: Mutex<Shared>,
@@ -46,7 +44,6 @@ impl Inbox {
         let shared = Shared {
             dsh: Arc::new(dsh),
             redactor: Redactor::default(),
-
             session: None,
             asks: HashMap::new(),
             plain_asks: 0,
@@ -154,6 +151,9 @@ impl Inbox {
                         match serde_json::from_value(logged) {
                             Ok(logged) => {
                                 let logged = self.masked(logged);
+                                if let Some(message) = snapshots::message_in(&logged) {
+                                    self.journal().inspect(|journal| journal.mark(message));
+                                }
                                 let passed = self.shared().redactor.stream(logged);
                                 for logged in passed {
                                     self.post(AgentEvent::Logged(logged)).await;
@@ -191,15 +191,7 @@ impl Inbox {
         let (id, ask, waiting) = match method {
             "_dsh/writing" | "_dsh/written" => {
                 let note = if method == "_dsh/writing" { Journal::before_write } else { Journal::after_write };
-                let write = self.journal().zip(field::<PathBuf>(&mut params, "path"));
-                let is_large =
-                    |(_, path): &(_, PathBuf)| path.metadata().is_ok_and(|file| file.len() > SMALL_FILE_BYTES);
-                let needs_a_thread = write.as_ref().is_some_and(is_large);
-                let snapshot = move || {
-                    write.inspect(|(journal, path)| note(journal, path));
-                    responder.answer(Value::Null);
-                };
-                return if needs_a_thread { drop(tokio::task::spawn_blocking(snapshot)) } else { snapshot() };
+                return snapshots::take(note, self.journal().zip(field(&mut params, "path")), responder);
             }
             "_dsh/searching" => {
                 let dsh = self.shared().dsh.clone();

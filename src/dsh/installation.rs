@@ -67,7 +67,7 @@ impl Launch {
                 if arg == "--profile" { given.next().map(String::as_str) } else { arg.strip_prefix("--profile=") };
             match profile {
                 Some(profile) => profile.clone_into(&mut launch.profile),
-                None => launch.args.push(arg.clone()),
+                None => launch.args.push(anchored(arg)),
             }
         }
         launch
@@ -173,6 +173,13 @@ impl fmt::Display for Dsh {
     }
 }
 
+/// dsh runs in other folders than ours, where a relative path would name nothing, or a file of the project's.
+fn anchored(arg: &str) -> String {
+    let (flag, path) = arg.strip_prefix("--patch=").map_or(("", arg), |path| ("--patch=", path));
+    let file = std::path::absolute(path).ok().filter(|file| path.contains(['.', '/', '\\']) && file.is_file());
+    file.map_or_else(|| arg.to_owned(), |file| format!("{flag}{}", file.display()))
+}
+
 /// A line that is only a version outranks one mentioned in a launcher's chatter.
 fn version_in(output: &str) -> Option<Version> {
     let output = anstream::adapter::strip_str(output).to_string();
@@ -209,6 +216,15 @@ mod tests {
         assert_eq!(parsed("/state/bin/paseo-dsh"), "dsh [] acp");
         assert_eq!(parsed("npx dsh --profile mine --patch p"), r#"npx ["dsh", "--patch", "p"] mine"#);
         assert_eq!(parsed("/opt/dsh --profile=acp"), "/opt/dsh [] acp");
+    }
+
+    #[test]
+    fn a_relative_file_among_the_arguments_is_ours_not_the_projects() {
+        let file = std::path::absolute("Cargo.toml").unwrap().display().to_string();
+        assert_eq!(
+            ["Cargo.toml", "--patch=Cargo.toml", "LICENSE"].map(anchored),
+            [file.clone(), format!("--patch={file}"), "LICENSE".into()]
+        );
     }
 
     proptest! {

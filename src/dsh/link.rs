@@ -17,7 +17,7 @@ use super::inbox::Inbox;
 use super::{AgentEvent, Fault};
 use crate::lines::{self, Line, MAX_LINE_BYTES, MAX_LINE_MIB};
 
-/// For any request but a prompt. With a boot before it, it is still within the minute that Paseo's clients wait.
+/// For any request but a prompt. With a boot of the usual length, it fits in the minute that Paseo's clients wait.
 pub(super) const ANSWER_LIMIT: Duration = Duration::from_secs(45);
 
 #[derive(Clone)]

@@ -36,7 +36,8 @@ pub(super) fn usable(servers: &[McpServer], env: &Env, cwd: &Path, warnings: &mu
     let resolved = |mut server: McpServer| {
         match &mut server.transport {
             Transport::Stdio { command, env: own, .. } => {
-                let path = own.get("PATH").map(String::as_str).or(env.get("PATH"));
+                let own: Env = own.iter().collect();
+                let path = own.get("PATH").or(env.get("PATH"));
                 let found = which::which_in(&*command, path, cwd);
                 *command = text(&found.map_err(|_| format!("`{command}` was not found on PATH"))?);
             }

@@ -1,5 +1,6 @@
 //! Everything that knows dsh: finding it, running it and talking to it. Nothing here knows Paseo's types.
 
+mod adoption;
 mod agent;
 mod boot;
 mod catalog;
@@ -28,6 +29,7 @@ mod questions;
 mod recipe;
 mod redact;
 mod search;
+mod snapshots;
 mod spare;
 mod user_file;
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Catalog, Entry, Fault, ModelFailure, Part, Reply, ToolCall, ToolResult, TurnEnd, split_model_id};
+use super::{Catalog, Entry, Fault, ModelFailure, Reply, ToolCall, ToolResult, TurnEnd, split_model_id};
 
 /// The entry for a `session/update`, if it is one that we show. dsh sends each text whole.
 pub(super) fn entry(mut update: Value) -> Option<Entry> {
@@ -38,14 +38,6 @@ pub(super) fn todos(entry: &Entry) -> Option<Entry> {
     let Entry::ToolCall(ToolCall { name, arguments, .. }) = entry else { return None };
     let items = serde_json::from_value(arguments.get("todos").filter(|_| name == "todo_write")?.clone()).ok()?;
     Some(Entry::Todos { items })
-}
-
-pub(super) fn prompt(parts: Vec<Part>) -> Value {
-    let block = |part| match part {
-        Part::Text { text } => json!({"type": "text", "text": text}),
-        Part::Image { media_type, data } => json!({"type": "image", "mimeType": media_type, "data": data}),
-    };
-    parts.into_iter().map(block).collect()
 }
 
 pub(super) fn turn_end(answer: Result<Value, Fault>) -> TurnEnd {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::adoption::adopt;
 use super::boot::Booted;
 use super::catalog::Listing;
 use super::overlay::text;
@@ -88,13 +89,13 @@ impl Children {
         }
         // The user's routes are in a file that dsh would import and rename, so it is given a copy.
         let (files, copy) = (recipe.files(), Arc::new(self.state.scratch()?));
-        home::copy_settings(dsh, copy.path())?;
+        home::copy_settings(dsh, copy.path()).await?;
         let in_copy = dsh.clone().with_env([("DSH_HOME", text(copy.path()))]);
         let overlay =
             Overlay { store: Some(copy), credentials_home: Some(dsh.home().to_owned()), ..Overlay::default() };
         let in_copy = Recipe { dsh: in_copy, overlay };
         let booted = self.boot(&in_copy).await?;
-        super::agent::adopt(&booted.child, &in_copy, &self.state.folder("empty")?).await?;
+        adopt(&booted.child, &booted.launcher.applied_to(&in_copy), &self.state.folder("empty")?).await?;
         let catalog = booted.catalog(booted.child.link.companion("catalog", json!({})).await?)?;
         self.remember_catalog(dsh, &recipe.catalog_fingerprint(&files), &catalog);
         Ok(catalog)
@@ -102,8 +103,7 @@ impl Children {
 
     /// The same for all folders, and different whenever the catalog may be.
     pub fn catalog_key(&self, dsh: &Dsh) -> String {
-        let recipe = Recipe::from(dsh.clone()).for_spare(&self.launch().env);
-        digest(recipe.catalog_fingerprint(&recipe.files()))
+        digest(self.fingerprint_now(dsh))
     }
 
     /// The spare goes too, as it has the gateway's list from when it booted.
@@ -113,8 +113,12 @@ impl Children {
     }
 
     pub(super) fn cached_catalog(&self, dsh: &Dsh) -> Option<Catalog> {
+        self.catalog_cache(dsh).get(&self.fingerprint_now(dsh))
+    }
+
+    fn fingerprint_now(&self, dsh: &Dsh) -> String {
         let recipe = Recipe::from(dsh.clone()).for_spare(&self.launch().env);
-        self.catalog_cache(dsh).get(&recipe.catalog_fingerprint(&recipe.files()))
+        recipe.catalog_fingerprint(&recipe.files())
     }
 
     pub(super) async fn read_catalog(&self, spare: &Spare) -> Result<Catalog, Fault> {
@@ -162,7 +166,8 @@ impl Preview {
 
     /// Takes no lock, so it works on a session that another process holds.
     pub async fn stored(&self, id: &str, replay: bool) -> Result<Stored, Fault> {
-        self.spare.booted.child.link.inbox.hide_keys(&self.recipe.keyholder(), &self.cwd);
+        let Booted { child, launcher, .. } = &self.spare.booted;
+        child.link.inbox.hide_keys(&launcher.applied_to(&self.recipe).keyholder(), &self.cwd);
         let stored = self.spare.ask("stored", json!({"sessionId": id, "replay": replay})).await;
         stored.map_err(|fault| fault.about_session(id, &self.recipe.dsh, &self.cwd))
     }

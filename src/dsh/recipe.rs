@@ -89,14 +89,28 @@ impl Recipe {
         self.overlay.store.is_none() && !self.configuration_mentions(&["!!js", "insert"])
     }
 
-    /// Looks at all but comments, and errs towards yes.
+    /// Errs towards yes.
     pub(super) fn configuration_mentions(&self, words: &[&str]) -> bool {
-        self.patches().into_iter().chain([self.dsh.home().join(SETTINGS_FILE)]).any(|file| {
-            let bytes = std::fs::read(file).unwrap_or_default();
-            let text = String::from_utf8_lossy(&bytes);
-            let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-            lines.any(|line| words.iter().any(|word| line.contains(word)))
-        })
+        let configuration = self.configuration();
+        words.iter().any(|word| configuration.contains(word))
+    }
+
+    /// The variables that the user's configuration names as holding a key.
+    pub(super) fn key_variables(&self) -> Vec<String> {
+        let configuration = self.configuration();
+        let words = configuration.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+        words.windows(2).filter(|pair| pair[0] == "apiKeyEnv").map(|pair| pair[1].to_owned()).collect()
+    }
+
+    /// The text of the user's patches and settings, without the lines that are comments.
+    fn configuration(&self) -> String {
+        let files = self.patches().into_iter().chain([self.dsh.home().join(SETTINGS_FILE)]);
+        let bytes = files.filter_map(|file| std::fs::read(file).ok()).collect::<Vec<_>>().join(&b'\n');
+        String::from_utf8_lossy(&bytes)
+            .split_inclusive('\n')
+            .filter(|line| !line.trim_start().starts_with('#'))
+            .collect()
     }
 
     pub(super) fn profile_folder(&self) -> PathBuf {

@@ -53,7 +53,7 @@ impl Children {
     /// The spare, which is booted, or replaced if it does not suit.
     pub(super) async fn lease(self: &Arc<Self>, recipe: &Recipe, purpose: Purpose) -> Result<Lease, Fault> {
         if let Some(why) = super::agent::plain_by_choice(&recipe.dsh) {
-            return Err(Fault::NeedsCompanion { what: "That", why });
+            return Err(Fault::NeedsCompanion { what: "Reading dsh's conversations, models or account", why });
         }
         let idle = self.idle_limit().unwrap_or(FOR_EVER);
         let life = if purpose == Purpose::Question { idle.min(AFTER_A_QUESTION) } else { idle };
@@ -108,7 +108,8 @@ impl Children {
         let spare = timeout(PATIENCE, slot.cell.write()).await.ok()?.take()?;
         // A gateway that was down when it booted may be back.
         let is_stale = spare.booted.gateway_fault.as_ref().is_some_and(|fault| fault.is_an_outage());
-        (spare.is_sound() && !is_stale).then_some(Ok(spare.booted))
+        let needs_its_own_launch = spare.booted.launcher.tells_apart(&slot.recipe.dsh.env, &recipe.dsh.env);
+        (spare.is_sound() && !is_stale && !needs_its_own_launch).then_some(Ok(spare.booted))
     }
 
     pub(super) fn dismiss_spare(&self) {

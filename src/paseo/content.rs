@@ -37,6 +37,10 @@ impl Content {
     pub fn typed(text: String) -> Self {
         Self::Text { text, mime_type: None, title: None, context_kind: None, external_resource: None }
     }
+
+    pub fn as_typed(&self) -> Option<&str> {
+        if let Self::Text { text, mime_type: None, .. } = self { Some(text) } else { None }
+    }
 }
 
 /// Where a text attachment came from, such as a ticket in a tracker.

@@ -9,6 +9,7 @@ mod handle;
 mod meter;
 pub mod one_off;
 mod open;
+mod restored;
 mod rewind;
 mod runs;
 mod task;

@@ -1,15 +1,17 @@
 //! One task in a new conversation, with us in Paseo's place. `preset_run` and `paseo-dsh run` are both this.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tokio_util::task::TaskTracker;
 
 use super::choices::PRESET_SETTING;
 pub use super::core::{RunControl, RunEvent};
 use super::open::Role;
 use super::{Handle, Host, Inbox, Request};
-use crate::dsh::Settings;
+use crate::dsh::{Children, Settings};
 use crate::paseo::*;
 use crate::state::Journal;
 use crate::timeline::cards;
@@ -54,14 +56,15 @@ pub fn config(Settings { model, effort, mode, preset }: Settings) -> SessionConf
 
 /// Returns once the session has let go of its child. The end of `controls` cancels the run.
 pub async fn run(
-    host: &Host,
+    children: Arc<Children>,
+    tasks: TaskTracker,
     task: Task,
     mut controls: UnboundedReceiver<RunControl>,
     tell: impl Fn(RunEvent),
 ) -> Report {
     let Task { config, text, limit, journal } = task;
     let (outbox, mut events) = mpsc::channel(64);
-    let host = Host { outbox, capabilities: Vec::new().into(), keeps_a_spare: false, ..host.clone() };
+    let host = Host { children, outbox, capabilities: Arc::default(), keeps_a_spare: false, tasks };
     let open =
         Open { request_id: Id::random(), session_id: Id::random(), config, persistence: None, history: History::Skip };
     let session = host.spawn(open, Role::OneOff { journal });

@@ -9,10 +9,10 @@ use super::choices::{Choices, chosen, preset_in};
 use super::core::Session;
 use super::handle::UnknownHandle;
 use super::worker::Worker;
-use super::{Handle, Host};
-use crate::dsh::{self, AgentEvent, Catalog, Dsh, Fault, Mode, Preview, Resume, Settings, Spec, Stored, Transport};
+use super::{Handle, Host, restored};
+use crate::dsh::{self, AgentEvent, Catalog, Dsh, Fault, Mode, Preview, Resume, Settings, Spec, Transport};
 use crate::paseo::{self, Event, History, Id, Ids, Open, Opened, Restoration, SessionConfig};
-use crate::state::{Journal, Record};
+use crate::state::Journal;
 use crate::timeline::{Replay, SUBSESSION, Timeline};
 
 pub(super) enum Role {
@@ -154,7 +154,8 @@ impl Opening {
         } else if record.preset.is_none() {
             self.settings.preset = stored.preset.clone().filter(|_| !spec.mcp_only);
         }
-        let before_plan = self.complete_settings(&stored, &record);
+        restored::complete(&mut self.settings, &stored);
+        let before_plan = restored::mode_before_plan(&stored, &record);
         let mut session =
             self.announce(preview.catalog().await, before_plan, stored.has_turns, stored.title.clone()).await;
         let (mut replay, mut is_whole) = (Replay::default(), true);
@@ -179,20 +180,6 @@ impl Opening {
         host.emit(replay.settle(session.take_events())).await;
         host.children.warm();
         Ok(session)
-    }
-
-    /// Takes from the log what Paseo did not say, and returns the mode held before plan mode.
-    fn complete_settings(&mut self, stored: &Stored, record: &Record) -> Option<Mode> {
-        let Settings { model, effort, mode, .. } = &mut self.settings;
-        if let Some(last) = stored.model.as_ref().filter(|_| model.is_none()) {
-            *model = Some(last.model_id());
-            *effort = effort.take().or_else(|| last.reasoning_effort.clone());
-        }
-        *mode = mode.or(if stored.plan { Some(Mode::Plan) } else { stored.sandbox });
-        // Under our plan mode the log says read-only; under dsh's own, it still says what came before.
-        let recorded = record.mode_before_plan.as_deref().and_then(|mode| mode.parse().ok());
-        let is_ours = stored.plan && stored.sandbox == Some(Mode::ReadOnly);
-        if is_ours { recorded } else { stored.sandbox }
     }
 
     async fn preview(&self, spec: &Spec) -> Result<Preview, Fault> {

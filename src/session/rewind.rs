@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::worker::Worker;
-use crate::dsh::{Fault, ReadFiles};
+use crate::dsh::{Fault, Holds, ReadFiles};
 use crate::paseo::RevertScope;
-use crate::state::{Record, Restored};
+use crate::state::{self, Record, Restored, some_of};
 
 const FILES_NAMED: usize = 20;
 
@@ -19,7 +19,10 @@ impl Worker {
         let mut new = None;
         if scope != RevertScope::Files {
             // A refusal should not leave a copy in dsh's store.
-            journal.as_ref().map(|journal| journal.check(&message_id)).transpose()?;
+            if let Some(journal) = journal.clone() {
+                let message_id = message_id.clone();
+                state::in_a_thread(move || journal.check(&message_id)).await?;
+            }
             let fork = self.agent.as_ref().ok_or(Fault::Gone)?.fork(&message_id).await?;
             let record = state.record(&old);
             let origin = record.origin.clone().or_else(|| Some(old.clone()));
@@ -27,24 +30,25 @@ impl Worker {
             new = Some(fork);
         }
         let successor = new.clone();
-        let commit = move || match journal {
-            Some(journal) => {
-                Ok(Some(journal.restore(&message_id, successor.as_deref().map(|new| (old.as_str(), new)))?))
-            }
-            None => {
-                state.update_record(&old, |record| record.successor = successor).map(|()| None).map_err(Fault::from)
-            }
+        // Our exit waits for the commit, even if the session closes meanwhile.
+        let tracked = self.host.tasks.token();
+        let commit = move || -> Result<_, Fault> {
+            let _tracked = tracked;
+            let Some(journal) = journal else {
+                state.update_record(&old, |record| record.successor = successor)?;
+                return Ok(None);
+            };
+            Ok(Some(journal.restore(&message_id, successor.as_deref().map(|new| (old.as_str(), new)))?))
         };
-        // Tracked, so that it is seen through even if the session closes meanwhile.
-        let restored = self
-            .host
-            .tasks
-            .spawn_blocking(commit)
-            .await
-            .unwrap_or_else(|bug| std::panic::resume_unwind(bug.into_panic()))?;
-        let notice = notice(new.is_some(), restored.as_ref(), &self.spec.cwd);
+        let restored = state::in_a_thread(commit).await?;
+        let mut notice = notice(new.is_some(), restored.as_ref(), &self.spec.cwd);
         if new.is_some() {
             (self.resume.session_id, self.resume.read_files) = (new, ReadFiles::default());
+            if let Some(agent) = &self.agent
+                && agent.holds().await.is_ok_and(|Holds { work, state }| work || state)
+            {
+                notice.push_str("\nThe agent's background jobs, shells and MCP servers were stopped.");
+            }
             self.retire().await;
         }
         Ok(notice)
@@ -52,11 +56,11 @@ impl Worker {
 }
 
 fn notice(has_forked: bool, restored: Option<&Restored>, cwd: &Path) -> String {
+    // The journal's paths have their links resolved.
+    let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.to_owned());
     let list = |verb: &str, files: &[PathBuf]| {
-        let names =
-            files.iter().take(FILES_NAMED).map(|file| file.strip_prefix(cwd).unwrap_or(file).display().to_string());
-        let more = (files.len() > FILES_NAMED).then(|| format!("and {} more", files.len() - FILES_NAMED));
-        (!files.is_empty()).then(|| format!("{verb}: {}.", names.chain(more).collect::<Vec<_>>().join(", ")))
+        let names = files.iter().map(|file| file.strip_prefix(&cwd).unwrap_or(file));
+        (!files.is_empty()).then(|| format!("{verb}: {}.", some_of(names, FILES_NAMED)))
     };
     let mut lines = vec![String::from(if has_forked {
         "Rewound the conversation: the agent has forgotten that message and all after it. Reload the agent to hide them."

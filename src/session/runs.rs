@@ -29,10 +29,10 @@ impl Runs {
         let task = Task { config, text, limit: Some(limit), journal: caller.resume.journal.clone() };
         let (control, controls) = mpsc::unbounded_channel();
         self.controls.insert(run, control);
-        let (host, inputs) = (caller.host.clone(), self.inputs.clone());
+        let (children, tasks, inputs) = (caller.host.children.clone(), caller.host.tasks.clone(), self.inputs.clone());
         caller.host.tasks.spawn(async move {
             let tell = |event| drop(inputs.send(Input::Run(run, event)));
-            let report = one_off::run(&host, task, controls, &tell).await;
+            let report = one_off::run(children, tasks, task, controls, &tell).await;
             tell(RunEvent::Ended(report.result.map_err(|error| error.to_string())));
         });
     }

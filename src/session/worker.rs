@@ -108,12 +108,8 @@ impl Worker {
     pub async fn start(&mut self, settings: &Settings) -> Result<Started, Fault> {
         self.retire().await;
         let children = self.host.children.clone();
-        let mut start = Agent::start(&children, &self.spec, settings, &self.resume, &self.events).await;
-        // An agent that plain ACP cannot run is better off with a companion that lost one event.
-        if matches!(start, Err(Fault::NeedsCompanion { .. })) && self.resume.plain_because.take().is_some() {
-            start = Agent::start(&children, &self.spec, settings, &self.resume, &self.events).await;
-        }
-        let (agent, started) = start?;
+        let (agent, started) = Agent::start(&children, &self.spec, settings, &self.resume, &self.events).await?;
+        self.resume.plain_because.take_if(|_| !started.is_plain);
         self.resume.session_id = Some(agent.session_id.clone());
         self.resume.journal.clone_from(&agent.journal);
         self.owes_instructions = started.is_plain;
@@ -132,12 +128,14 @@ impl Worker {
             agent.set_model(settings).await?;
         }
         let Some(mode) = settings.mode else { return Ok(()) };
-        let switched = agent.set_mode(mode).await;
-        let Err(Fault::Refused { message, .. }) = &switched else { return switched };
-        // Which mode is in force is now in doubt. And a persistent shell keeps its sandbox, so only a new child can switch.
-        let needs_a_new_shell = message.contains("persistent terminal");
-        self.retire().await;
-        if needs_a_new_shell { Ok(()) } else { switched }
+        match agent.set_mode(mode).await {
+            // Which mode is in force is now in doubt. A new child will have the right one, and a new shell.
+            Err(fault @ Fault::Refused { .. }) => {
+                self.retire().await;
+                if fault.is_about_an_open_shell() { Ok(()) } else { Err(fault) }
+            }
+            other => other,
+        }
     }
 
     /// What dsh's log cannot be trusted for.
@@ -176,11 +174,10 @@ impl Worker {
         let Some(agent) = self.agent.as_ref().filter(|agent| why != Why::Impaired || agent.is_outdated()) else {
             return Ok(());
         };
-        let read_files = agent.read_files().await;
         let Holds { work, state } = agent.holds().await?;
         // A child that cannot work is not worth its shell or its servers' memories.
         if !(work || (state && why == Why::Idle)) {
-            self.resume.read_files = read_files;
+            self.resume.read_files = agent.read_files().await;
             self.retire().await;
         }
         Ok(())

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 pub use self::cache::Cache;
 pub use self::record::Record;
 pub use self::scratch::Scratch;
-pub use self::snapshots::{Journal, Restored, SnapshotError};
+pub use self::snapshots::{Journal, Restored, SnapshotError, some_of};
 use crate::platform;
 
 /// Copies of the images that tools returned, for Paseo to show. A replay makes them again.
@@ -97,6 +97,11 @@ fn replace(path: &Path, fill: impl FnOnce(&mut std::fs::File) -> io::Result<()>)
         Ok(())
     };
     attempt().map_err(StateError::at(path))
+}
+
+/// For file work that can take long, since all sessions share one thread. It runs to its end even if this is dropped.
+pub async fn in_a_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|bug| std::panic::resume_unwind(bug.into_panic()))
 }
 
 /// SHA-256 in hex, which is also safe as a file name.

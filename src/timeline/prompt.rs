@@ -40,7 +40,7 @@ pub fn render(mut content: Vec<Content>) -> Result<Rendered, PromptError> {
     content.sort_by_key(|part| !is_chat_history(part));
     let (mut parts, mut images, mut follows_typed) = (Vec::new(), 0, false);
     for part in content {
-        let is_typed = matches!(part, Content::Text { mime_type: None, .. });
+        let is_typed = part.as_typed().is_some();
         let part = match part {
             Content::Text { text, mime_type: None, .. } if text.trim().is_empty() => continue,
             Content::Text { text, mime_type: None, .. } => match parts.last_mut() {

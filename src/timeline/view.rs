@@ -63,13 +63,8 @@ impl View {
             self.add(Row::Notification { level, message }, pen);
         }
         match entry {
-            Entry::Prompt { id, texts, images } => {
-                let (text, message_id, revert_token) = (prompt::shown(&texts, images), Some(id.clone()), Some(id));
-                self.add(Row::UserMessage { text, message_id, client_message_id: None, revert_token }, pen);
-            }
-            Entry::CommandRun { line: text } => {
-                self.add(Row::UserMessage { text, message_id: None, client_message_id: None, revert_token: None }, pen);
-            }
+            Entry::Prompt { id, texts, images } => self.add(stored_message(id, prompt::shown(&texts, images)), pen),
+            Entry::CommandRun { id, line } => self.add(stored_message(id, line), pen),
             Entry::CommandDone { failed: false, text: Some(text) } => self.say(text, pen),
             Entry::Delta { kind, text } if !text.is_empty() => self.stream(now, kind, &text, pen),
             Entry::Message { reasoning, text } => {
@@ -222,6 +217,10 @@ impl OpenCall {
     fn due(&self) -> Option<Instant> {
         self.has_news.then(|| self.shown_at + OUTPUT_PACE)
     }
+}
+
+fn stored_message(id: String, text: String) -> Row {
+    Row::UserMessage { text, message_id: Some(id.clone()), client_message_id: None, revert_token: Some(id) }
 }
 
 fn todo(TodoItem { content, status }: TodoItem) -> Todo {

@@ -12,6 +12,12 @@ pub fn until(what: &str, holds: impl FnMut() -> bool) {
     assert!(within(PATIENCE, holds), "waited {PATIENCE:?} for {what}");
 }
 
+/// As [`until`], with no pause, to catch a state that lasts for milliseconds.
+#[track_caller]
+pub fn at_once(what: &str, holds: impl FnMut() -> bool) {
+    assert!(poll(PATIENCE, Duration::ZERO, holds), "waited {PATIENCE:?} for {what}");
+}
+
 pub(crate) fn within(limit: Duration, holds: impl FnMut() -> bool) -> bool {
     poll(limit, Duration::from_millis(40), holds)
 }

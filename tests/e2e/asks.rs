@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use testkit::script::{call, say, write, write_outside};
-use testkit::{Machine, Prompt, mcp};
+use testkit::{Dsh, Machine, Prompt, mcp};
 
-use crate::support::{FULL, NOTHING, assert_mentions, assert_model_saw, column};
+use crate::support::{FULL, NOTHING, assert_mentions, assert_model_saw, check, column};
 
 on_both_versions!(
     an_approval_can_be_given_refused_stopped_or_cleared,
@@ -181,4 +181,21 @@ fn mcp_tools_ask_in_strict_modes_unless_preapproved(machine: &Machine) {
     assert_eq!(view.statuses(), ["completed", "failed", "completed", "completed"]);
     assert_mentions(view.items("tool_call")[3], &["tally 2"]);
     assert_eq!(view.warnings(), NOTHING);
+}
+
+#[test]
+fn a_workflow_asks_first_where_its_script_has_no_sandbox() {
+    check(Dsh::Oldest, |machine| {
+        let script = json!({"script": "return 6 * 7", "meta": {"name": "product", "description": "Multiplies"}});
+        let paseo = machine.start_paseo();
+        let agent = paseo.open(json!({}));
+        let turn = agent.begin([call("workflow", script.clone()), say("ok")]);
+        let ask = agent.ask();
+        assert_mentions(&ask, &["6 * 7", "sandbox"]);
+        agent.deny(&ask);
+        agent.finish(&turn);
+        agent.configure(json!({"mode": FULL}));
+        agent.run([call("workflow", script), say("ok")]);
+        assert_eq!(agent.view().statuses(), ["failed", "completed"]);
+    });
 }

@@ -57,3 +57,17 @@ fn a_hanging_dsh_is_unavailable_and_is_not_left_running() {
         assert_mentions(machine.start_paseo().status().unwrap_err().0, &["--version"]);
     });
 }
+
+#[test]
+fn an_upgrade_behind_a_shim_that_stays_the_same_is_noticed() {
+    check(Dsh::Newest, |machine| {
+        let old = Dsh::Oldest.path();
+        machine.wrap_dsh(&format!(r#"[ -e "$ROOT/upgraded" ] || REAL='{}'"#, old.display()));
+        let paseo = machine.start_paseo();
+        assert_mentions(paseo.status().unwrap(), &[Dsh::Oldest.version()]);
+        machine.write(machine.path("upgraded"), "");
+        paseo.open(json!({"providerOptions": {"mcpOnly": true}})).run(say("hello"));
+        assert_eq!(machine.model.last().tools(), NOTHING);
+        assert_mentions(paseo.status().unwrap(), &[Dsh::Newest.version()]);
+    });
+}

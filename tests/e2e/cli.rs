@@ -1,7 +1,7 @@
 //! `paseo-dsh run` and `paseo-dsh presets`.
 
-use serde_json::Value;
-use testkit::script::{self, bash, http_error, say, stall, write, write_outside};
+use serde_json::{Value, json};
+use testkit::script::{self, bash, call, http_error, say, stall, write, write_outside};
 use testkit::{Machine, Signal, until};
 
 use crate::support::{FULL, NOTHING, PRO, SLEEP, assert_mentions};
@@ -34,6 +34,9 @@ fn run_prints_the_answer_and_only_the_answer(machine: &Machine) {
     let values: Vec<Value> = serde_json::Deserializer::from_str(&json.stdout).into_iter().map(Result::unwrap).collect();
     assert_mentions(Value::from(values), &[r"Line one\nline two"]);
     assert_eq!(machine.project_files().len(), 1);
+
+    let task = script::text(&[call("exit_plan_mode", json!({"plan": "# Plan\n\n1. Ship"})), say("Waiting.")]);
+    assert_eq!(machine.cli(&["run", "--mode", "plan", &task]).stdout, "# Plan\n\n1. Ship\n");
 }
 
 fn run_fails_with_the_cause_and_stops_on_ctrl_c(machine: &Machine) {

@@ -1,12 +1,16 @@
 //! A key stays out of the timeline, and neither it nor a prompt goes to a host that it was not meant for.
 
 use serde_json::json;
-use testkit::script::{call, read, say};
+use testkit::script::{bash, call, read, say};
 use testkit::{API_KEY, GATEWAY_KEY, Machine, Model, OTHER_KEY, Site};
 
-use crate::support::{NOTHING, assert_mentions, assert_model_saw, first_error};
+use crate::support::{FULL, NOTHING, assert_mentions, assert_model_saw, first_error};
 
-on_both_versions!(keys_stay_out_of_the_timeline_and_of_searches, a_gateway_that_is_down_sends_nothing_to_deepseek);
+on_both_versions!(
+    a_launcher_keeps_the_key_and_the_host_that_it_sets,
+    keys_stay_out_of_the_timeline_and_of_searches,
+    a_gateway_that_is_down_sends_nothing_to_deepseek
+);
 
 fn search() -> testkit::script::Step {
     call("web_search", json!({"queries": ["rust"]}))
@@ -15,7 +19,7 @@ fn search() -> testkit::script::Step {
 fn keys_stay_out_of_the_timeline_and_of_searches(machine: &Machine) {
     let site = Site::start(machine);
     machine.set_env("DEEPSEEK_BASE_URL", machine.model.url());
-    machine.write(".env", format!("MINE_API_KEY={OTHER_KEY}\n"));
+    machine.write(".env", format!("MINE_API_KEY={OTHER_KEY}#work\n"));
     machine.write("notes.txt", format!("{API_KEY} {OTHER_KEY}"));
     let paseo = machine.start_paseo();
     let agent = paseo.open(json!({}));
@@ -42,4 +46,23 @@ fn a_gateway_that_is_down_sends_nothing_to_deepseek(machine: &Machine) {
     paseo.open(json!({})).run([search(), say("ok")]);
     assert_mentions(gateway.last().last_message(), &["a gateway agent sends nothing"]);
     assert_eq!((machine.model.requests().len(), site.take_keys().len()), (0, 0));
+}
+
+fn a_launcher_keeps_the_key_and_the_host_that_it_sets(machine: &Machine) {
+    let proxy = Model::start();
+    let exports =
+        format!("export DEEPSEEK_BASE_URL={} DEEPSEEK_API_KEY={OTHER_KEY} COLOUR=${{COLOUR:-grey}}", proxy.url());
+    machine.wrap_dsh(&format!("{exports}; unset SHAPE"));
+    machine.set_env("SHAPE", "round");
+    machine.write("key.txt", OTHER_KEY);
+    let paseo = machine.start_paseo();
+    // The spare went through the launcher with no colour, so it cannot serve the second agent.
+    for (env, expected) in [(json!({"SIZE": "big"}), "grey||big|***"), (json!({"COLOUR": "teal"}), "teal|||***")] {
+        paseo.draft(json!({})).close();
+        let agent = paseo.open(json!({"mode": FULL, "env": env}));
+        agent.run([bash(r#"echo "$COLOUR|$SHAPE|$SIZE$NODE_OPTIONS|$(cat key.txt)""#), say("ok")]);
+        assert_eq!(agent.view().cards("shell")[0]["detail"]["output"].as_str().unwrap().trim(), expected);
+    }
+    assert!(proxy.completions().iter().all(|request| request.key() == Some(OTHER_KEY)));
+    assert_eq!(machine.model.requests().len(), 0);
 }

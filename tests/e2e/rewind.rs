@@ -4,16 +4,18 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use serde_json::{Value, json};
-use testkit::script::{bash, call, edit, preset_run, read, say, subagent, write};
-use testkit::{Agent, Machine, Paseo, Prompt, files_under, set_mode, symlink};
+use testkit::script::{Step, background, bash, call, edit, hold, preset_run, read, say, stall, subagent, write};
+use testkit::{Agent, Machine, Paseo, Prompt, Signal, at_once, files_under, set_mode, symlink};
 
-use crate::support::{FULL, NOTHING, PRO, assert_mentions, assert_model_saw, park_quickly, wait_until_parked};
+use crate::support::{FULL, NOTHING, PRO, SLEEP, assert_mentions, assert_model_saw, park_quickly, wait_until_parked};
 
 on_both_versions!(
     the_conversation_goes_back_again_and_again,
     both_go_back_after_parking_and_the_result_outlasts_a_crash,
     files_go_back_exactly_unless_someone_else_changed_them,
     files_written_on_the_agents_behalf_go_back_after_a_restart,
+    a_steering_message_and_a_goal_can_be_rewound_to,
+    a_kill_in_the_middle_leaves_all_or_nothing,
 );
 
 const ORIGINAL: &str = "one\r\ntwo\r\n";
@@ -142,4 +144,67 @@ fn files_written_on_the_agents_behalf_go_back_after_a_restart(machine: &Machine)
     assert_eq!(machine.read(&precious), "only copy of this text");
     fs::remove_file(precious).unwrap();
     assert_eq!(machine.project_files(), NOTHING);
+}
+
+fn a_steering_message_and_a_goal_can_be_rewound_to(machine: &Machine) {
+    let paseo = machine.start_paseo();
+    let agent = paseo.open(json!({"mode": FULL}));
+    let turn = agent.begin(say("Writing.").and(hold("steered")).and(write("early.txt", "x")));
+    agent.wait("the first words", |view| !view.texts("assistant_message").is_empty());
+    agent.submit(Prompt::new("MANGO", [write("late.txt", "x").and(background(SLEEP)), say("ok")]).steering()).unwrap();
+    machine.model.release("steered");
+    agent.finish(&turn);
+
+    // The write that was under way stays in the conversation, and so on disk.
+    agent.rewind(1, "both");
+    assert_eq!(machine.project_files(), ["early.txt"]);
+    assert_mentions(agent.view().notices().concat(), &["background jobs"]);
+
+    // A goal's round goes on with this script.
+    agent.run([say("ready"), write("by-goal.txt", "x"), stall()]);
+    let start_goal = |agent: &Agent| {
+        let done = agent.view().statuses().len() + 1;
+        agent.begin(Prompt::command("goal", "QUINCE"));
+        agent.wait("the goal's write", |view| view.statuses().get(done - 1) == Some(&"completed"));
+        agent.stop();
+    };
+    let take_back = |agent: &Agent| {
+        assert_eq!(machine.project_files(), ["by-goal.txt", "early.txt"]);
+        agent.rewind(agent.view().items("user_message").len() - 1, "both");
+        assert_eq!(machine.project_files(), ["early.txt"]);
+    };
+    start_goal(&agent);
+    take_back(&agent);
+    start_goal(&agent);
+    let agent = paseo.reopen(&agent.close(), json!({}));
+    take_back(&agent);
+    agent.run(say("anew"));
+    assert_model_saw(machine, &["early.txt"], &["MANGO", "QUINCE"]);
+}
+
+fn a_kill_in_the_middle_leaves_all_or_nothing(machine: &Machine) {
+    let names: Vec<_> = (10..70).map(|number| format!("{number}.txt")).collect();
+    let each = |step: fn(&str) -> Step| names.iter().map(|name| step(name)).collect::<Step>();
+    let copies_appear = || fs::read_dir(&machine.project).unwrap().count() > names.len();
+    let a_file_is_back = || machine.read(&names[0]) == "mine";
+    for moment in [&copies_appear as &dyn Fn() -> bool, &a_file_is_back] {
+        names.iter().for_each(|name| drop(machine.write(name, "mine")));
+        let paseo = machine.start_paseo();
+        let agent = paseo.open(json!({}));
+        agent.run([each(read), say("read")]);
+        agent.run([each(|name| write(name, "the agent's")), say("written")]);
+        let (saved, binary) = (agent.persistence(), machine.binary_process());
+
+        let token = agent.view().items("user_message")[1]["revertToken"].clone();
+        agent.request(json!({"type": "session.revert", "token": token, "scope": "both"}));
+        at_once("the restore to begin", || moment() || a_file_is_back());
+        binary.signal(Signal::Kill);
+        paseo.kill();
+
+        let paseo = machine.start_paseo();
+        let said = paseo.reopen(&saved, json!({})).said();
+        let expected = if said == ["read"] { "mine" } else { "the agent's" };
+        assert_eq!(machine.project_files(), names, "no copy is left");
+        assert!(names.iter().all(|name| machine.read(name) == expected), "the files do not match {said:?}");
+    }
 }

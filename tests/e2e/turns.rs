@@ -11,6 +11,7 @@ on_both_versions!(
     steering_and_background_jobs,
     commands_and_skills_run_and_show_their_results,
     a_goal_is_one_turn_and_stop_pauses_it,
+    a_command_is_never_taken_for_prose,
 );
 
 fn stop_works_at_every_stage_of_a_turn(machine: &Machine) {
@@ -127,4 +128,22 @@ fn a_goal_is_one_turn_and_stop_pauses_it(machine: &Machine) {
     let rows = agent.view().rows.len();
     agent.run(Prompt::command("goal", ""));
     agent.wait("the goal's state", |view| view.shown_from(rows).to_lowercase().contains("paused"));
+}
+
+fn a_command_is_never_taken_for_prose(machine: &Machine) {
+    let paseo = machine.start_paseo();
+    let agent = paseo.open(json!({"model": "deepseek-flash"}));
+    agent.begin(say("Working.").and(stall()));
+    agent.wait("the first words", |view| !view.texts("assistant_message").is_empty());
+    // At this refusal Paseo stops the turn, and sends the command again.
+    assert!(agent.submit(Prompt::plain("/permission read-only").steering()).is_err());
+    agent.submit(Prompt::plain("/etc is a folder").steering()).unwrap();
+    agent.stop();
+    assert_mentions(agent.view().warnings().concat(), &["before the agent read"]);
+
+    let refusal = agent.submit(Prompt::plain("/compact").attach(image("image/png"))).unwrap_err();
+    assert_mentions(refusal.0, &["attachments"]);
+    agent.run(Prompt::new("/plan Mend this.", say("planning")).attach(image("image/png")));
+    assert_eq!(agent.view().config()["mode"], "plan");
+    assert_model_saw(machine, &["Mend this."], &["/plan Mend"]);
 }

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::task::JoinHandle;
 
+pub(super) use self::start::explain_start;
 pub use self::start::{Resume, Started};
-pub(super) use self::start::{adopt, explain_start};
 pub(super) use self::start_plain::plain_by_choice;
 use super::child::Child;
 use super::recipe::Files;
@@ -73,9 +73,9 @@ pub struct Holds {
     pub state: bool,
 }
 
-/// The files that an agent has read, as the companion keeps them.
+/// The files that an agent has read, as text that only the companion reads.
 #[derive(Clone, Debug, Default)]
-pub struct ReadFiles(Vec<Value>);
+pub struct ReadFiles(Option<String>);
 
 pub struct Agent {
     child: Child,
@@ -195,7 +195,13 @@ impl Agent {
         let mcp_asks = (mode.sandbox() == Mode::ReadOnly).then(|| {
             json!({"reason": format!("An MCP tool can change things, and the mode is {mode}."), "except": self.spec.preapproved})
         });
-        json!({"sandbox": mode.sandbox(), "plan": mode == Mode::Plan, "denied": denied, "mcpAsks": mcp_asks})
+        let mut asked = Map::new();
+        if mode != Mode::DangerFullAccess && self.dsh().is_0_1() {
+            let why = format!("On this dsh a workflow's script could leave the sandbox, and the mode is {mode}.");
+            asked.insert("workflow".to_owned(), why.into());
+        }
+        let plan = mode == Mode::Plan;
+        json!({"sandbox": mode.sandbox(), "plan": plan, "denied": denied, "asked": asked, "mcpAsks": mcp_asks})
     }
 
     pub async fn set_model(&mut self, settings: &Settings) -> Result<(), Fault> {
@@ -216,7 +222,9 @@ impl Agent {
             (set("model", &wanted.0), wanted.1.as_deref().map(|effort| set("reasoning_effort", effort)));
         match model_set.await {
             // Without a key, 0.2.1 has no DeepSeek models.
-            Err(Fault::Refused { .. }) if model.route == DEEPSEEK_ROUTE => return Err(self.no_key().await),
+            Err(Fault::Refused { .. }) if model.route == DEEPSEEK_ROUTE && !self.has_key().await => {
+                return Err(self.no_key().await);
+            }
             other => other?,
         };
         if let Some(effort_set) = effort_set {
@@ -242,6 +250,11 @@ impl Agent {
         }
     }
 
+    async fn has_key(&self) -> bool {
+        let credentials = credentials::resolve(&self.recipe.keyholder(), Some(&self.spec.cwd)).await;
+        credentials.is_ok_and(|credentials| credentials.key.is_ok())
+    }
+
     async fn no_key(&self) -> Fault {
         Fault::Credentials(format!("There is no API key for this model. {}", self.key_advice().await))
     }
@@ -255,7 +268,7 @@ impl Agent {
     pub async fn explain_key(&self, settings: &Settings, failure: &ModelFailure) -> String {
         let advice = match self.catalog.model(settings.model.as_deref()).map(|model| model.route.as_str()) {
             Ok(DEEPSEEK_ROUTE) => Some(self.key_advice().await),
-            Ok(gateway::ROUTE) => Some("Check AI_GATEWAY_API_KEY.".to_owned()),
+            Ok(gateway::ROUTE) => Some(format!("Check {}.", gateway::API_KEY)),
             _ => None,
         };
         failure.explanation(advice.as_deref())
@@ -269,18 +282,13 @@ impl Agent {
             self.require_companion("Sending an image")?;
             self.catalog.check_vision(settings.model.as_deref())?;
         }
-        match &self.journal {
-            Some(journal) if self.is_plain() => journal.gap("the agent ran over plain ACP"),
-            // A one-off run's writes belong to its caller's message.
-            Some(journal) if self.spec.store.is_none() => journal.mark(&id),
-            _ => {}
-        }
         let link = self.child.link.clone();
         let Source::Plain { prompt, .. } = &mut self.source else {
             return link.companion("send", json!({"id": id, "parts": parts, "steer": steer})).await;
         };
+        self.journal.iter().for_each(|journal| journal.gap("the agent ran over plain ACP"));
         link.inbox.set_prompted(true).await;
-        let params = json!({"sessionId": self.session_id, "prompt": plain::prompt(parts)});
+        let params = json!({"sessionId": self.session_id, "prompt": parts});
         let answer = link.call("session/prompt", params, Duration::MAX);
         *prompt = Some(tokio::spawn(async move {
             let answer = answer.await;
@@ -326,7 +334,7 @@ impl Agent {
 
     pub async fn read_files(&self) -> ReadFiles {
         let files = if self.is_plain() { None } else { self.child.link.companion("read_files", json!({})).await.ok() };
-        ReadFiles(files.unwrap_or_default())
+        ReadFiles(files)
     }
 
     /// Stores a copy of the conversation that ends before a message, and returns its id.

@@ -1,6 +1,5 @@
 //! Gives a session a child: with the companion if that works, else over plain ACP.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep};
 
 use super::{Agent, ReadFiles, Settings, Source, Spec, check_folder, plain_by_choice};
+use crate::dsh::adoption::adopt;
 use crate::dsh::boot::Booted;
 use crate::dsh::catalog::Listing;
 use crate::dsh::child::Child;
@@ -67,12 +67,19 @@ impl Agent {
         let user = children.dsh().await?;
         let recipe = spec.recipe(children.state(), &user, settings.preset.as_deref());
         if recipe.overlay.credentials_home.is_some() && !recipe.dsh.home().exists() {
-            home::create(children.state(), &user, recipe.dsh.home())?;
+            home::create(children.state(), &user, recipe.dsh.home()).await?;
         }
-        let chosen = resume.plain_because.clone().or_else(|| plain_by_choice(&recipe.dsh));
+        let by_choice = plain_by_choice(&recipe.dsh);
         let start = Start { children, recipe, spec, settings, resume, events };
-        if let Some(why) = chosen {
+        if let Some(why) = by_choice {
             return start.plain(why).await;
+        }
+        if let Some(why) = resume.plain_because.clone() {
+            match start.plain(why).await {
+                // An agent that plain ACP cannot run is better off with a companion that lost one event.
+                Err(Fault::NeedsCompanion { .. }) => {}
+                other => return other,
+            }
         }
         let fault = match start.with_companion().await {
             Err(fault) if fault.may_be_the_companions() => fault,
@@ -89,13 +96,15 @@ impl Agent {
 
 impl Start<'_> {
     async fn with_companion(&self) -> Result<(Agent, Started), Fault> {
-        let Booted { child, recipe, files, mut warnings, gateway_fault } = self.children.take(&self.recipe).await?;
+        let Booted { child, recipe, files, launcher, mut warnings, gateway_fault } =
+            self.children.take(&self.recipe).await?;
         if let Some(fault) = gateway_fault.as_ref().filter(|fault| self.wants_gateway(fault.shows_intent())) {
             return Err(fault.clone().into());
         }
         let broken_setup = (!warnings.is_empty()).then_some(files);
         warnings.extend(gateway_fault.map(|fault| fault.to_string()));
         let mut agent = self.agent(child, Source::Companion, broken_setup);
+        agent.recipe = launcher.applied_to(&self.recipe);
         agent.recipe.dsh.version = recipe.dsh.version;
         match self.attach(&mut agent, &mut warnings).await {
             Ok(commands) => {
@@ -120,9 +129,9 @@ impl Start<'_> {
 
     async fn attach(&self, agent: &mut Agent, warnings: &mut Vec<String>) -> Result<Vec<SlashCommand>, Fault> {
         let (Self { spec, settings, resume, .. }, link) = (self, agent.child.link.clone());
-        let preset = settings.preset.as_deref().filter(|_| !spec.mcp_only);
+        let preset = settings.preset.as_deref();
         warnings.extend(
-            adopt(&agent.child, &self.recipe, &spec.cwd)
+            adopt(&agent.child, &agent.recipe, &spec.cwd)
                 .await?
                 .map(|error| dotenv_left_out(&link.inbox.excerpt(&error))),
         );
@@ -143,16 +152,17 @@ impl Start<'_> {
             "sessionId": agent.session_id,
             "preset": preset,
             "instructions": spec.instructions,
+        "readFiles": resume.read_files.0,
             "presetRun": offers_run.then(|| preset_run_tool(&agent.catalog)),
         });
         link.companion::<()>("attach", attachment).await?;
-        let restored = link.companion::<()>("restore_read_files", json!({"files": resume.read_files.0}));
-        let servers = mcp::usable(&spec.mcp_servers, &self.recipe.dsh.env, &spec.cwd, warnings);
+
+        let servers = mcp::usable(&spec.mcp_servers, &agent.recipe.dsh.env, &spec.cwd, warnings);
         agent.set_mode(mode).await?;
         warnings.extend(mcp::mount(&link, &servers, &spec.cwd).await?);
         // Before any message, since dsh may start a turn by itself.
         agent.set_model(settings).await.ok();
-        restored.await?;
+
         // A skill folder that cannot be read costs the list, not the agent.
         Ok(commands.await.unwrap_or_default())
     }
@@ -203,16 +213,10 @@ impl Start<'_> {
         agent.child.link.inbox.bind(
             self.events.clone(),
             agent.journal.clone(),
-            self.recipe.keyholder(),
+            agent.recipe.keyholder(),
             &self.spec.cwd,
         );
     }
-}
-
-/// Gives a booted child a session's folder and environment. Returns dsh's error if it refuses the project's `.env`.
-pub(in crate::dsh) async fn adopt(child: &Child, recipe: &Recipe, cwd: &Path) -> Result<Option<String>, Fault> {
-    let params = json!({"cwd": text(cwd), "env": recipe.dsh.env, "envHome": text(recipe.keyholder().home())});
-    child.link.companion("adopt", params).await
 }
 
 pub(super) fn dotenv_left_out(error: &str) -> String {
@@ -222,11 +226,11 @@ pub(super) fn dotenv_left_out(error: &str) -> String {
     )
 }
 
-/// A set-up that dsh cannot work with often shows only now, as a vague refusal with the cause on stderr.
+/// The real cause of a fault in opening a session.
 pub(in crate::dsh) async fn explain_start(child: &Child, fault: Fault) -> Fault {
     child.link.inbox.unbind();
     match fault {
-        Fault::Refused { message, .. } if message.contains("flush failed") || message.contains("disposed") => {
+        Fault::Refused { ref message, .. } if fault.hides_a_boot_fault() => {
             sleep(Duration::from_millis(200)).await;
             Fault::Boot { cause: format!("{message}\n{}", child.link.inbox.excerpt(&child.take_stderr())) }
         }

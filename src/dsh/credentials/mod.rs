@@ -11,9 +11,9 @@ use secrecy::SecretString;
 pub use self::route::Destination;
 use self::route::Route;
 use self::store::Store;
-use super::Dsh;
 use super::dotenv::Dotenv;
 use super::user_file::{self, FileProblem};
+use super::{Dsh, Recipe};
 
 pub(super) const DEFAULT_VARIABLE: &str = "DEEPSEEK_API_KEY";
 pub const BASE_VARIABLE: &str = "DEEPSEEK_BASE_URL";
@@ -86,10 +86,12 @@ pub async fn advice(dsh: &Dsh, project: Option<&Path>) -> String {
 
 /// Every API key within an agent's reach that can be told without asking dsh, in use or not.
 pub(super) fn known_keys(dsh: &Dsh, project: &Path) -> Vec<String> {
-    let inherited = dsh.env.iter().filter(|(name, _)| name.ends_with(KEY_SUFFIX)).map(|(_, key)| key.to_owned());
-    let stored = Store::read(&dsh.home().join(STORE_FILE), false).map(|store| store.secrets()).unwrap_or_default();
+    let named = Recipe::from(dsh.clone()).key_variables();
+    let holds_a_key = |name: &str| name.to_ascii_uppercase().ends_with(KEY_SUFFIX) || named.iter().any(|it| it == name);
+    let inherited = dsh.env.iter().filter(|(name, _)| holds_a_key(name)).map(|(_, key)| key.to_owned());
+    let stored = store::secrets_in(&dsh.home().join(STORE_FILE));
     let files = [project, dsh.home()].into_iter().filter_map(|folder| Dotenv::read(folder).ok());
-    let keys = inherited.chain(stored).chain(files.flat_map(|file| file.values_ending(KEY_SUFFIX)));
+    let keys = inherited.chain(stored).chain(files.flat_map(|file| file.likely_values(holds_a_key)));
     keys.map(|key| key.trim().to_owned()).collect()
 }
 

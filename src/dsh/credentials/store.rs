@@ -50,16 +50,17 @@ impl Store {
         Some((self.document["refs"][variable].as_str()?.to_owned(), Source::File(self.path.clone())))
     }
 
-    /// Every key, and the sign-in's token.
-    pub fn secrets(&self) -> Vec<String> {
-        let keys = self.document["refs"].as_object().into_iter().flat_map(|refs| refs.values());
-        let token = &self.document["records"][SIGN_IN_RECORD]["payload"]["token"];
-        keys.chain([token]).filter_map(Value::as_str).map(String::from).collect()
-    }
-
     pub fn has_sign_in(&self) -> bool {
         self.document["records"][SIGN_IN_RECORD]["kind"] == "grant"
     }
+}
+
+/// Every key and the sign-in's token, in either layout, and also if dsh would refuse the file.
+pub(super) fn secrets_in(path: &Path) -> Vec<String> {
+    let document = user_file::text(path).and_then(|text| user_file::yaml(path, &text)).unwrap_or_default();
+    let keys = [&document, &document["refs"]].into_iter().filter_map(Value::as_object).flat_map(Map::values);
+    let token = &document["records"][SIGN_IN_RECORD]["payload"]["token"];
+    keys.chain([token]).filter_map(Value::as_str).map(String::from).collect()
 }
 
 /// No name is given back, because a misplaced key may stand where a name should.

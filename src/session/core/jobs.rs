@@ -31,7 +31,7 @@ pub(super) enum Job {
         message_id: String,
         scope: RevertScope,
     },
-    /// Only has the child started, so that its commands are known.
+    /// Only has the child started, so that its commands and the size of its context are known.
     Wake,
     Stop,
     Park(Why),
@@ -102,7 +102,10 @@ impl Session {
             _ if is_running => {
                 self.events.push(Event::failed(request_id, "The agent is working. Stop it, then rewind."))
             }
-            Some(id) => self.jobs.push_back(Job::Rewind { request_id, message_id: id.to_owned(), scope }),
+            Some(id) => {
+                let message_id = self.command_ids.get(id).map_or(id, String::as_str).to_owned();
+                self.jobs.push_back(Job::Rewind { request_id, message_id, scope });
+            }
             None => self.events.push(Event::failed(request_id, Fault::NoSuchMessage)),
         }
     }
@@ -202,6 +205,7 @@ impl Session {
             (Doing::Rewind { request_id }, Ok(Outcome::Text(notice))) => {
                 self.timeline.notify(Level::Info, notice, &mut self.events);
                 self.events.push(Event::Completed { request_id });
+                self.jobs.extend((had_child && !has_child).then_some(Job::Wake));
             }
             (Doing::Rewind { request_id }, other) => {
                 self.events.push(Event::failed(request_id, other.err().unwrap_or_default()))

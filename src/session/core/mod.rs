@@ -6,12 +6,13 @@
 mod jobs;
 mod permissions;
 mod prompts;
+mod runs;
 #[cfg(test)]
 mod tests;
 mod turn;
 mod vocabulary;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use self::jobs::{Doing, Job};
@@ -40,6 +41,8 @@ pub(super) struct Session {
     asks: Vec<OpenAsk>,
     /// One-off runs, each with the call that shows it.
     runs: Vec<(AskId, String)>,
+    /// dsh's id for each slash command that was run live, by the id of its row, which is also its rewind token.
+    command_ids: HashMap<String, String>,
     /// A resumed child would repeat its warnings.
     warned: HashSet<String>,
     /// The last that Paseo was told.
@@ -72,6 +75,7 @@ impl Session {
             doing: None,
             asks: Vec::new(),
             runs: Vec::new(),
+            command_ids: HashMap::new(),
             warned: HashSet::new(),
             usage: None,
             idle_limit,

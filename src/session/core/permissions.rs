@@ -1,13 +1,13 @@
-//! What dsh waits for: the user's answers, and one-off runs, whose own asks are raised here too.
+//! The cards that wait for the user's answer: the agent's own, and those of its one-off runs.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::Value;
 
 use super::jobs::{Job, Origin};
 use super::turn::Phase;
-use super::{Order, RunControl, RunEvent, Session};
-use crate::dsh::{self, Ask, AskId, Entry, Logged, PRESET_RUN_LIMIT, Reply, Settings, ToolCall};
+use super::{Order, RunControl, Session};
+use crate::dsh::{self, Ask, AskId, Reply, ToolCall};
 use crate::paseo::{Behavior, Event, Id, PermissionRequest, PermissionResponse, TurnState};
 use crate::session::asks;
 
@@ -122,46 +122,11 @@ impl Session {
         }
     }
 
-    fn start_run(&mut self, run: AskId, call: String, preset: &str, task: String, timeout_ms: Option<f64>) {
-        let preset = dsh::preset_id(preset);
-        let limit = match timeout_ms {
-            None => Ok(PRESET_RUN_LIMIT),
-            Some(ms) => Duration::try_from_secs_f64(ms / 1000.0)
-                .ok()
-                .filter(|limit| !limit.is_zero())
-                .ok_or("timeoutMs must be above zero."),
-        };
-        let known = preset
-            .as_deref()
-            .map(|id| self.choices.catalog.preset(id))
-            .transpose()
-            .map_err(|unknown| unknown.to_string());
-        match known.and(limit.map_err(String::from)) {
-            Ok(limit) => {
-                // A run has no plan of its own to present.
-                let settings =
-                    Settings { mode: Some(self.choices.mode().sandbox()), preset, ..self.choices.settings.clone() };
-                self.runs.push((run, call));
-                self.orders.push(Order::StartRun { run, settings, task, limit });
-            }
-            Err(error) => self.orders.push(Order::Reply(run, Reply::RunFailed { error })),
-        }
+    pub(super) fn raise_for_run(&mut self, request: PermissionRequest, run: AskId) {
+        self.raise(request, run, Kind::OfRun);
     }
 
-    pub(super) fn run(&mut self, now: Instant, run: AskId, event: RunEvent) {
-        let Some((_, call)) = self.runs.iter().find(|(known, _)| *known == run) else { return };
-        match event {
-            RunEvent::Progress(line) => {
-                let entry = Entry::ToolOutput { call: call.clone(), text: line + "\n" };
-                self.timeline.show(now, Logged { subagent: None, time: 0, entry }, &mut self.events);
-            }
-            RunEvent::Asked(request) => self.raise(*request, run, Kind::OfRun),
-            RunEvent::Resolved(id) => drop(self.resolve(|open| open.id == id)),
-            RunEvent::Ended(result) => {
-                self.withdraw(run);
-                let reply = result.map_or_else(|error| Reply::RunFailed { error }, |text| Reply::RunAnswered { text });
-                self.orders.push(Order::Reply(run, reply));
-            }
-        }
+    pub(super) fn take_down(&mut self, id: &Id) {
+        self.resolve(|open| open.id == *id);
     }
 }

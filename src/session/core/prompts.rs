@@ -3,8 +3,8 @@
 use super::jobs::{Job, Origin};
 use super::turn::{Phase, Queued};
 use super::{Order, Session, Why};
-use crate::dsh::{Message, Mode, Part};
-use crate::paseo::{Command, Delivery, Event, Id, Level, Prompt, PromptInput, PromptResult, Row};
+use crate::dsh::{Message, Mode};
+use crate::paseo::{Command, Content, Delivery, Event, Id, Level, Prompt, PromptInput, PromptResult, Row};
 use crate::timeline::prompt;
 
 const USAGE: &str = "usage";
@@ -12,7 +12,11 @@ const USAGE: &str = "usage";
 /// What a prompt asks for.
 pub(super) enum Work {
     Message(Message),
-    Command(String),
+    Command {
+        /// That of its row.
+        id: String,
+        line: String,
+    },
     /// dsh's own `/plan` and `/permission` would switch behind Paseo's back, and `/plan` would not make it read-only.
     Switch {
         mode: String,
@@ -29,7 +33,7 @@ impl Session {
             .as_ref()
             .filter(|turn| turn.phase == Phase::Running && !self.choices.is_plain)
             .map(|turn| turn.id.clone());
-        let accepted = self.read(input).and_then(|(text, work)| match (delivery, work, joined) {
+        let accepted = self.read(input, delivery).and_then(|(text, work)| match (delivery, work, joined) {
             (Delivery::Auto, work, _) => Ok((text, work, None)),
             (Delivery::Steer, work @ Work::Message(_), Some(turn)) => Ok((text, work, Some(turn))),
             // Paseo then stops the turn and sends the prompt again.
@@ -41,6 +45,7 @@ impl Session {
         };
         let id = match &work {
             Work::Message(message) | Work::Switch { then: Some(message), .. } => Some(message.id.clone()),
+            Work::Command { id, .. } => Some(id.clone()),
             _ => None,
         };
         let echo = Row::UserMessage {
@@ -52,6 +57,7 @@ impl Session {
         self.timeline.add(echo, &mut self.events);
         let result = match (work, joined) {
             (Work::Message(message), Some(turn)) => {
+                self.turn.iter_mut().for_each(|turn| turn.unread.push(message.id.clone()));
                 self.jobs.push_back(Job::Send { turn: turn.clone(), message: Message { steer: true, ..message } });
                 // The message first, so that the model has it when the refusal lets it go on.
                 self.dispatch();
@@ -70,33 +76,55 @@ impl Session {
     }
 
     /// The text to show, and what to do.
-    fn read(&mut self, input: PromptInput) -> Result<(String, Work), String> {
+    fn read(&mut self, input: PromptInput, delivery: Delivery) -> Result<(String, Work), String> {
         let id = self.timeline.fresh_id().to_string();
-        let message = |parts| Message { id, parts, steer: false };
-        let (name, arguments) = match input {
-            PromptInput::Message { content } => {
-                let prompt::Rendered { shown, parts } = prompt::render(content).map_err(|error| error.to_string())?;
-                return Ok((shown, Work::Message(message(parts))));
-            }
-            PromptInput::Command { name, arguments } => (name, arguments),
+        let message = |content| {
+            let prompt::Rendered { shown, parts } = prompt::render(content).map_err(|error| error.to_string())?;
+            Ok::<_, String>((shown, Message { id: id.clone(), parts, steer: false }))
+        };
+        let (name, arguments, attached) = match input {
+            PromptInput::Command { name, arguments } => (name, arguments, Vec::new()),
+            PromptInput::Message { mut content } => match self.take_command(&mut content, delivery) {
+                Some((name, arguments)) => (name, arguments, content),
+                None => return message(content).map(|(shown, message)| (shown, Work::Message(message))),
+            },
         };
         let arguments = arguments.trim();
         let line = format!("/{name} {arguments}").trim_end().to_owned();
-        let text = |text: &str| vec![Part::Text { text: text.to_owned() }];
-        let is_command = self.commands.iter().any(|command| command.name == name && !command.is_skill);
         let work = match (name.as_str(), arguments) {
+            ("plan", task) if task != "off" => {
+                let has_message = !task.is_empty() || !attached.is_empty();
+                let content = [Content::typed(task.to_owned())].into_iter().chain(attached).collect();
+                let then = has_message.then(|| message(content)).transpose()?.map(|(_, message)| message);
+                Work::Switch { mode: Mode::Plan.to_string(), then }
+            }
+            _ if !attached.is_empty() => return Err(format!("/{name} takes no attachments. Send it alone.")),
             (USAGE, _) => Work::Usage,
             ("permission", "") => Work::ShowMode,
             ("permission", mode) => Work::Switch { mode: mode.to_owned(), then: None },
-            ("plan", "off") if self.choices.mode() != Mode::Plan => Work::ShowMode,
-            ("plan", "off") => Work::Switch { mode: self.choices.mode_after_plan().to_string(), then: None },
-            ("plan", task) => {
-                Work::Switch { mode: Mode::Plan.to_string(), then: (!task.is_empty()).then(|| message(text(task))) }
-            }
-            _ if is_command => Work::Command(line.clone()),
-            _ => Work::Message(message(text(&line))),
+            ("plan", _) if self.choices.mode() != Mode::Plan => Work::ShowMode,
+            ("plan", _) => Work::Switch { mode: self.choices.mode_after_plan().to_string(), then: None },
+            _ if self.is_command(&name) => Work::Command { id, line: line.clone() },
+            _ => Work::Message(message(vec![Content::typed(line.clone())])?.1),
         };
         Ok((line, work))
+    }
+
+    /// Paseo takes a command for prose if it is sent during a turn or with an attachment. `/plan` would then not
+    /// restrict the agent. Returns its name and arguments, and leaves the attachments.
+    fn take_command(&self, content: &mut Vec<Content>, delivery: Delivery) -> Option<(String, String)> {
+        let (at, text) = content.iter().enumerate().find_map(|(at, part)| Some((at, part.as_typed()?)))?;
+        let line = text.trim().strip_prefix('/').filter(|_| delivery == Delivery::Steer || content.len() > 1)?;
+        let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let command = self.is_command(name).then(|| (name.to_owned(), arguments.to_owned()))?;
+        content.remove(at);
+        Some(command)
+    }
+
+    /// A skill is not one: dsh finds its name in a message.
+    fn is_command(&self, name: &str) -> bool {
+        [USAGE, "plan", "permission"].contains(&name)
+            || self.commands.iter().any(|command| command.name == name && !command.is_skill)
     }
 
     /// Gives a turn that has just begun its jobs.
@@ -106,7 +134,10 @@ impl Session {
         }
         match work {
             Work::Message(message) => self.jobs.push_back(Job::Send { turn, message }),
-            Work::Command(line) => self.jobs.push_back(Job::Command { turn, line }),
+            Work::Command { id, line } => {
+                self.turn.iter_mut().for_each(|turn| turn.command = Some(id.clone()));
+                self.jobs.push_back(Job::Command { turn, line });
+            }
             Work::Switch { mode, then } => {
                 self.jobs.push_back(Job::switch(mode, Origin::Command(turn.clone())));
                 self.jobs.extend(then.map(|message| Job::Send { turn, message }));

@@ -272,6 +272,20 @@ fn an_idle_child_is_parked_and_the_next_prompt_starts_another() {
 }
 
 #[test]
+fn a_steer_that_stop_discards_is_mentioned() {
+    let running = || [SAY, OK, activity(true, 0), OK, Step::Say(Delivery::Steer), OK];
+    let stop = || [Step::Interrupt, activity(false, 0), OK];
+    let world = World::after(running().into_iter().chain(stop()));
+    assert!(world.referee.notices.concat().contains("before the agent read"));
+
+    let mut world = World::after(running());
+    let id = world.session.turn.as_ref().unwrap().unread[0].clone();
+    world.take(logged(None, Entry::Prompt { id, texts: Vec::new(), images: 0 }));
+    stop().into_iter().for_each(|step| world.take(step));
+    assert!(world.referee.notices.is_empty());
+}
+
+#[test]
 fn a_long_silence_is_mentioned_once() {
     let world = World::after([SAY, OK, activity(true, 0), OK, Step::Wait(200_000)]);
     assert_eq!(world.referee.notices, ["Still waiting for the model after 30 s. You can wait, or stop the turn."]);

@@ -21,6 +21,10 @@ pub(super) struct Turn {
     pub outcome: TurnState,
     /// Whether dsh has been given anything, or began by itself.
     pub is_in_dsh: bool,
+    /// The id of the row of the slash command that began it, until dsh has given the command an id of its own.
+    pub command: Option<String>,
+    /// The messages that joined it, and that still wait for the model's next step.
+    pub unread: Vec<String>,
     /// dsh began it, and has not yet said why.
     is_unexplained: bool,
     has_mentioned_silence: bool,
@@ -52,6 +56,8 @@ impl Session {
             phase: Phase::Running,
             outcome: TurnState::Completed,
             is_in_dsh,
+            command: None,
+            unread: Vec::new(),
             is_unexplained: is_in_dsh,
             has_mentioned_silence: false,
         })
@@ -96,6 +102,12 @@ impl Session {
         let Some(turn) = self.turn.take() else { return };
         self.withdraw_all();
         self.timeline.end_turn(&turn.outcome, &mut self.events);
+        // After a model's failure they stay in dsh's queue, and go out with the next message.
+        if !turn.unread.is_empty() && matches!(turn.phase, Phase::Stopping { .. }) {
+            let warning =
+                "The turn ended before the agent read what you sent during it. Send that again if it still applies.";
+            self.timeline.notify(Level::Warning, warning.to_owned(), &mut self.events);
+        }
         self.publish_usage();
         self.events.push(Event::Turn { session_id: self.id.clone(), turn_id: turn.id, state: turn.outcome });
         if self.child.as_ref().is_some_and(|child| child.is_spoilt) {
@@ -189,7 +201,11 @@ impl Session {
         let is_running = turn.phase == Phase::Running;
         match &logged.entry {
             // The prompt's own echo has shown these.
-            Entry::Prompt { .. } | Entry::CommandRun { .. } if is_roots => return,
+            Entry::Prompt { id, .. } if is_roots => return turn.unread.retain(|unread| unread != id),
+            Entry::CommandRun { id, .. } if is_roots => {
+                let row = turn.command.take();
+                return self.command_ids.extend(row.map(|row| (row, id.clone())));
+            }
             Entry::Notice { source, summary }
                 if is_roots && std::mem::take(&mut turn.is_unexplained) && *source != NoticeSource::Job =>
             {

@@ -1,6 +1,6 @@
 //! Why files were not restored.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::store::{KEEP_DAYS, TOTAL_MIB};
 use crate::state::StateError;
@@ -12,12 +12,12 @@ const REMEDY: &str = "Rewind the conversation only, or to a later message.";
 pub enum SnapshotError {
     #[error(
         "Nothing was rewound, because you, another program or a shell command changed {} after the agent did. {REMEDY}",
-        names(.0)
+        some_of(.0.iter().map(PathBuf::as_path), NAMED_FILES)
     )]
     Changed(Vec<PathBuf>),
     #[error(
         "Nothing was rewound, because there are no file snapshots from that message on. They are kept for {KEEP_DAYS} \
-         days, and only for messages sent through this plugin. {REMEDY}"
+         days, and only for messages that reached the agent through this plugin. {REMEDY}"
     )]
     NoMark,
     #[error("Nothing was rewound, because not every write since that message is on record: {0}. {REMEDY}")]
@@ -44,10 +44,9 @@ pub enum SnapshotError {
     HalfDone(StateError),
 }
 
-fn names(paths: &[PathBuf]) -> String {
-    let named: Vec<_> = paths.iter().take(NAMED_FILES).map(|path| path.display().to_string()).collect();
-    match paths.len() - named.len() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
-    }
+/// The first `most` of the paths, and how many more there are.
+pub fn some_of<'a>(paths: impl ExactSizeIterator<Item = &'a Path>, most: usize) -> String {
+    let more = paths.len().saturating_sub(most);
+    let named = paths.take(most).map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+    if more == 0 { named } else { format!("{named} and {more} more") }
 }

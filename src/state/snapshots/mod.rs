@@ -11,7 +11,7 @@ mod version;
 
 use std::path::PathBuf;
 
-pub use self::error::SnapshotError;
+pub use self::error::{SnapshotError, some_of};
 pub use self::journal::Journal;
 
 /// What a restore did, each list in the order of the paths.
