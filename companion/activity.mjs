@@ -5,6 +5,7 @@ import { hasArmedGoal, liveJobs, warn } from "./services.mjs";
 
 /** dsh can disarm a goal, or end a job, without an event that both versions have. */
 const POLL_MS = 250;
+const RUNNING = { running: true, subagents: 0, goal: false };
 
 export class Activity {
   /** The slash commands that are running. @type {Map<AbortController, Promise<unknown>>} */
@@ -51,15 +52,15 @@ export class Activity {
   async report(always = false) {
     const { ctx, channel, root } = this.#companion;
     if (!root || ctx.get("agents")?.get(root.id) !== root) return;
-    const now = () => ({
-      running: root.status !== "idle" || this.commands.size > 0,
-      subagents: this.subagents(root),
-      goal: hasArmedGoal(ctx, root),
-    });
+    // A running agent holds the turn by itself, and looking further would delay its first request.
+    const now = () =>
+      root.status !== "idle" || this.commands.size > 0
+        ? RUNNING
+        : { running: false, subagents: this.subagents(root), goal: hasArmedGoal(ctx, root) };
     if (!Object.values(now()).some(Boolean)) await ctx.get("sessions").flush(root.session).catch(warn);
     const activity = now();
     clearTimeout(this.#poll);
-    if ((activity.goal || activity.subagents > 0) && !activity.running) {
+    if (activity.goal || activity.subagents > 0) {
       this.#poll = setTimeout(() => this.report().catch(warn), POLL_MS).unref();
     }
     if (!always && JSON.stringify(activity) === this.#reported) return;

@@ -4,6 +4,8 @@ import { warn } from "./services.mjs";
 /** @import { Logged, Methods, Untyped } from "./types.d.ts" */
 
 const PREFIX = "_dsh/";
+/** Each line wakes Rust and then Paseo, which takes time from dsh on a small machine. */
+const BATCH_MS = 40;
 
 export class Channel {
   /** @type {Methods} */
@@ -12,6 +14,8 @@ export class Channel {
   #waiting = new Map();
   /** @type {Logged[]} */
   #entries = [];
+  /** @type {NodeJS.Timeout | undefined} */
+  #due;
   /** @type {{ readable: ReadableStream, writable: WritableStream } | undefined} */
   #streams;
   #requests = 0;
@@ -39,14 +43,15 @@ export class Channel {
   }
 
   /**
-   * Entries of one tick share a line, which still keeps its place among the other messages.
+   * Entries that come close together share a line, which still keeps its place among the other messages.
    * @param {Logged} logged
    */
   log(logged) {
-    if (this.#entries.push(logged) === 1) setImmediate(() => this.flush());
+    if (this.#entries.push(logged) === 1) this.#due = setTimeout(() => this.flush(), BATCH_MS);
   }
 
   flush() {
+    clearTimeout(this.#due);
     if (this.#entries.length > 0) this.notify("entries", { entries: this.#entries.splice(0) });
   }
 

@@ -14,8 +14,11 @@ use super::recipe::Files;
 use super::{Children, Dsh, Env, Fault, Gateway, GatewayError, Mode, Recipe, Tools, companion, credentials};
 use crate::state::{self, StateError};
 
-/// A small young generation saves a quarter of dsh's memory, and costs time only in turns of many tool calls.
-const NODE_FLAGS: &str = "--max-semi-space-size=4";
+/// A small young generation saves a quarter of dsh's memory. A smaller one would slow turns of many tool calls.
+const NODE_FLAGS: &str = "--max-semi-space-size=8";
+/// Left alone, glibc keeps about 25 MB that the boot has freed. Lower thresholds would cost page faults at each prompt.
+const MALLOC_TUNING: [(&str, &str); 3] =
+    [("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "2097152"), ("MALLOC_TRIM_THRESHOLD_", "4194304")];
 
 /// A child that has the companion and no session yet.
 pub(super) struct Booted {
@@ -54,9 +57,12 @@ impl Children {
         let rows = overlay.rows(dsh, &companion::install(&self.state)?, &preset_copy);
         state::write(&patch, rows.to_string().as_bytes())?;
         let compiled = self.state.folder("cache/node")?;
-        // Adoption takes both variables away again, before any command of the user's can inherit them.
+        // Adoption takes these away again, before any command of the user's can inherit them.
         let flags = format!("{NODE_FLAGS} {}", dsh.env.get("NODE_OPTIONS").unwrap_or_default());
-        let tuned = dsh.clone().with_env([("NODE_OPTIONS", flags), ("NODE_COMPILE_CACHE", text(&compiled))]);
+        let tuned = dsh
+            .clone()
+            .with_env([("NODE_OPTIONS", &*flags), ("NODE_COMPILE_CACHE", &text(&compiled))])
+            .with_env(MALLOC_TUNING);
         let command = || {
             let mut command = tuned.command();
             command.arg("--patch").arg(&patch).current_dir(&empty);

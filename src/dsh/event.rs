@@ -207,6 +207,7 @@ pub struct ModelFailure {
 pub struct Activity {
     /// The root agent, or one of its slash commands.
     pub running: bool,
+    /// This and `goal` are looked at only while nothing is `running`.
     pub subagents: usize,
     /// A goal will start another round.
     pub goal: bool,

@@ -13,7 +13,7 @@ use super::{Handle, Host, restored};
 use crate::dsh::{self, AgentEvent, Catalog, Dsh, Fault, Mode, Preview, Resume, Settings, Spec, Transport};
 use crate::paseo::{self, Event, History, Id, Ids, Open, Opened, Restoration, SessionConfig};
 use crate::state::Journal;
-use crate::timeline::{Replay, SUBSESSION, Timeline};
+use crate::timeline::{Merge, SUBSESSION, Timeline};
 
 pub(super) enum Role {
     /// Opened by Paseo.
@@ -158,14 +158,14 @@ impl Opening {
         let before_plan = restored::mode_before_plan(&stored, &record);
         let mut session =
             self.announce(preview.catalog().await, before_plan, stored.has_turns, stored.title.clone()).await;
-        let (mut replay, mut is_whole) = (Replay::default(), true);
+        let (mut merge, mut is_whole) = (Merge::default(), true);
         loop {
             let page =
                 preview.next_page(&stored).await.inspect_err(|fault| tracing::warn!(%fault, "history cut short"));
             is_whole &= page.as_ref().is_ok_and(|page| page.iter().all(Option::is_some));
             let Some(page) = page.ok().filter(|page| !page.is_empty()) else { break };
             page.into_iter().flatten().for_each(|logged| session.replay(Instant::now(), logged));
-            host.emit(replay.settle(session.take_events())).await;
+            host.emit(merge.settle(session.take_events())).await;
         }
         if !is_whole {
             session.warn(
@@ -177,7 +177,7 @@ impl Opening {
             preview = self.preview(&spec).await.unwrap_or(preview);
         }
         session.introduce(preview.commands(self.settings.preset.as_deref()).await);
-        host.emit(replay.settle(session.take_events())).await;
+        host.emit(merge.settle(session.take_events())).await;
         host.children.warm();
         Ok(session)
     }

@@ -14,6 +14,7 @@ use super::core::{Input, Order, Session};
 use super::open::{Role, open};
 use crate::dsh::{AgentEvent, Children};
 use crate::paseo::{Error, Event, Id, Open};
+use crate::timeline::Merge;
 
 /// dsh is made to wait once this many of its events do.
 const AGENT_EVENTS: usize = 256;
@@ -144,15 +145,12 @@ impl Host {
                 () = sleep_until(session.deadline()) => Input::Tick,
                 Some(event) = from_agent.recv() => Input::Agent(event),
             };
-            // An operation ends after the events that it caused.
-            while matches!(input, Input::Done(_))
-                && let Ok(event) = from_agent.try_recv()
-            {
-                session.handle(Instant::now(), Input::Agent(event));
-            }
-            session.handle(Instant::now(), input);
+            // An operation ends after the events that it caused, and events that came together go out together.
+            let (first, last) = if let Input::Done(_) = input { (None, Some(input)) } else { (Some(input), None) };
+            let queued = std::iter::from_fn(|| from_agent.try_recv().ok()).map(Input::Agent);
+            first.into_iter().chain(queued).chain(last).for_each(|input| session.handle(Instant::now(), input));
             session.take_orders().into_iter().for_each(|order| drop(orders.send(order)));
-            unsent.extend(session.take_events().into_iter().rev());
+            unsent.extend(Merge::batch(session.take_events()).into_iter().rev());
             while !unsent.is_empty() {
                 let room = self.outbox.reserve().await;
                 room.ok().zip(unsent.pop()).into_iter().for_each(|(room, event)| room.send(event));

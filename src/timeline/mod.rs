@@ -1,9 +1,9 @@
 //! What the agent does, as Paseo shows it. Pure, and the same for live events and replay.
 
 pub mod cards;
+mod merge;
 mod notices;
 pub mod prompt;
-mod replay;
 mod view;
 
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-pub use self::replay::Replay;
+pub use self::merge::Merge;
 use self::view::{Pen, View};
 use crate::dsh::{Entry, Logged, ToolCall, TurnEnd};
 use crate::paseo::{Error, Event, Id, Ids, Level, Opened, Restoration, Row, ToolStatus, TurnState};

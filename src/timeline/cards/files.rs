@@ -2,10 +2,13 @@
 
 use std::fmt::Write;
 
-use similar::TextDiff;
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::udiff::UnifiedHunkHeader;
 
 use super::{Call, cap, cut};
 use crate::paseo::ToolDetail;
+
+const CONTEXT_LINES: usize = 3;
 
 pub fn read(call: Call) -> Option<ToolDetail> {
     let file_path = call.label("file_path")?;
@@ -93,7 +96,15 @@ fn unified_diff<'a>(hunks: impl IntoIterator<Item = (&'a str, &'a str)>) -> Opti
         }
         // Both sides are pieces of a file, so a missing last newline says nothing about the file's end.
         let [old, new] = [old, new].map(|side| side.lines().collect::<Vec<_>>());
-        write!(diff, "{}", TextDiff::from_slices(&old, &new).unified_diff()).ok()?;
+        // `TextDiff` would link all the library's algorithms, which is a twentieth of an idle plugin's memory.
+        let mut ops = Compact::new(Replace::new(Capture::new()), &old, &new);
+        myers::diff(&mut ops, &old, 0..old.len(), &new, 0..new.len()).ok()?;
+        for group in similar::group_diff_ops(ops.into_inner().into_inner().into_ops(), CONTEXT_LINES) {
+            writeln!(diff, "{}", UnifiedHunkHeader::new(&group)).ok()?;
+            for change in group.iter().flat_map(|op| op.iter_changes(&old, &new)) {
+                writeln!(diff, "{}{}", change.tag(), change.value()).ok()?;
+            }
+        }
     }
     (!diff.is_empty()).then(|| cap(&diff))
 }

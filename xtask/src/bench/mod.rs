@@ -43,9 +43,8 @@ pub fn run(options: &Options) -> Result<()> {
         ensure!(known.contains(&row.as_str()), "there is no row {row}; choose from {}", known.join(", "));
     }
     if cfg!(debug_assertions) && !options.subject.debug {
-        // The stand-in Paseo and the model are inside every timing, so they need optimising too.
         let (sh, args) = (shell::at_root()?, env::args_os().skip(1));
-        return Ok(cmd!(sh, "cargo run --locked --release --package xtask -- {args...}").quiet().run()?);
+        return Ok(cmd!(sh, "cargo run --locked --profile harness --package xtask -- {args...}").quiet().run()?);
     }
     let bench = Bench { options, plugin: options.subject.build()? };
     if options.scale {

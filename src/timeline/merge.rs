@@ -1,4 +1,4 @@
-//! Paseo wants each replayed row once and complete, where a live one is first running and then done.
+//! Sends a call once if its result is at hand. Paseo wants that of a replay, and it halves the events of quick calls.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -6,7 +6,7 @@ use crate::paseo::{Event, Id, Item, Row, ToolStatus};
 
 /// Holds events back from a running call until its result has taken its place.
 #[derive(Default)]
-pub struct Replay {
+pub struct Merge {
     held: VecDeque<Event>,
     /// How many events have been let go.
     released: usize,
@@ -14,7 +14,14 @@ pub struct Replay {
     running: HashMap<Id, usize>,
 }
 
-impl Replay {
+impl Merge {
+    /// For live events, of which none may wait.
+    pub fn batch(events: Vec<Event>) -> Vec<Event> {
+        let mut merge = Self::default();
+        let mut events = merge.settle(events);
+        events.extend(merge.held);
+        events
+    }
     /// Takes the timeline's next events, and returns those that are final.
     pub fn settle(&mut self, events: Vec<Event>) -> Vec<Event> {
         for event in events {
