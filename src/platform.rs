@@ -1,6 +1,15 @@
-//! All that differs between Unix and Windows.
+//! All that differs between Linux, macOS and Windows.
 
 pub use imp::*;
+
+/// Gives freed memory back to the system. glibc alone would keep the most that this process has ever needed.
+pub fn release_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "the call has no precondition, and no safe wrapper")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
 
 #[cfg(unix)]
 mod imp {

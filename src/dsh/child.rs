@@ -84,6 +84,7 @@ impl Child {
                 stopped.run_until_cancelled(inbox.post(AgentEvent::Exited(exit.in_a_session()))).await;
             }
             exited.send_replace(Some(exit));
+            platform::release_memory();
         });
         let _stop = stop.drop_guard();
         Ok(Self { link: link.await.map_err(|_| io::ErrorKind::BrokenPipe)?, stderr, exit, _stop })

@@ -15,8 +15,8 @@ use crate::state::{Cache, State};
 
 /// Well inside the 30 s that Paseo gives a status, and long enough for a virus scanner's first look at dsh.
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
-const INSTALL: &str = "Install it with `pip install --upgrade --pre deepseek-harness-runtime-bin`, or name another one \
-                       in `agents.providers.deepseek-harness.command` in Paseo's config.json.";
+const INSTALL: &str = "Install it with `pipx install --force --pip-args=--pre deepseek-harness-runtime-bin`, or name \
+                       another one in `agents.providers.deepseek-harness.command` in Paseo's config.json.";
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Unavailable {

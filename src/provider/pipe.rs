@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::BufReader;
+use tokio::sync::Notify;
 use tokio::sync::mpsc::{self, Receiver};
 
 use super::Provider;
@@ -17,12 +18,15 @@ use crate::platform;
 const OUTBOX_EVENTS: usize = 64;
 /// Longer than it takes to end a child that resists. Only a reader that has stalled can use it up.
 const EXIT_LIMIT: Duration = Duration::from_secs(12);
+const RELEASE_EVERY: Duration = Duration::from_secs(1);
 
 /// Until stdin closes or the process is asked to end. Its children have ended by then.
 pub async fn serve(children: Arc<Children>) -> io::Result<()> {
     let exit_request = platform::exit_request()?;
     let (outbox, events) = mpsc::channel(OUTBOX_EVENTS);
-    let writer = tokio::task::spawn_blocking(|| write(events));
+    let written = Arc::new(Notify::new());
+    tokio::spawn(release_memory_after(written.clone()));
+    let writer = tokio::task::spawn_blocking(move || write(events, &written));
     let state = children.state().clone();
     // Before any session opens, as it may decide which conversation that is.
     state.recover_restores();
@@ -52,13 +56,23 @@ pub async fn serve(children: Arc<Children>) -> io::Result<()> {
     result
 }
 
-fn write(mut events: Receiver<Event>) -> io::Result<()> {
+/// Whatever takes much memory, such as a replay or a long answer, ends in an event.
+async fn release_memory_after(written: Arc<Notify>) {
+    loop {
+        written.notified().await;
+        tokio::time::sleep(RELEASE_EVERY).await;
+        platform::release_memory();
+    }
+}
+
+fn write(mut events: Receiver<Event>, written: &Notify) -> io::Result<()> {
     let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     while let Some(event) = events.blocking_recv() {
         serde_json::to_writer(&mut stdout, &event)?;
         stdout.write_all(b"\n")?;
         if events.is_empty() {
             stdout.flush()?;
+            written.notify_one();
         }
     }
     Ok(())

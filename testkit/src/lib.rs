@@ -27,4 +27,4 @@ pub use process::{Finished, Process, Running, Signal};
 pub use site::Site;
 pub use stock::Stock;
 pub use tools::Dsh;
-pub use wait::{PATIENCE, at_once, until};
+pub use wait::{PATIENCE, at_once, until, within};

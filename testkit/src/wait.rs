@@ -18,7 +18,8 @@ pub fn at_once(what: &str, holds: impl FnMut() -> bool) {
     assert!(poll(PATIENCE, Duration::ZERO, holds), "waited {PATIENCE:?} for {what}");
 }
 
-pub(crate) fn within(limit: Duration, holds: impl FnMut() -> bool) -> bool {
+/// Whether `holds` becomes true in time.
+pub fn within(limit: Duration, holds: impl FnMut() -> bool) -> bool {
     poll(limit, Duration::from_millis(40), holds)
 }
 

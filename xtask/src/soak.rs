@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use testkit::script::{Step, bash, read, say, stream, write};
-use testkit::{Agent, Machine, Paseo, Process, Signal, Turn, View, until};
+use testkit::{Agent, Machine, PATIENCE, Paseo, Process, Signal, Turn, View, within};
 
 use crate::subject::Subject;
 
@@ -94,12 +94,13 @@ fn soak(machine: &Machine, options: &Options) -> Result<()> {
 /// Waits until only the entry and the binary run. It looks twice, because a spare may be about to start.
 fn wait_until_at_rest(machine: &Machine) {
     let is_at_rest = || machine.processes().len() <= 2;
-    until("every dsh to be parked", || {
+    let stays_at_rest = || {
         is_at_rest() && {
             sleep(Duration::from_secs(1));
             is_at_rest()
         }
-    });
+    };
+    assert!(within(PATIENCE, stays_at_rest), "not every dsh was parked: {:#?}", machine.processes());
 }
 
 struct World<'a> {

@@ -4,7 +4,7 @@ use std::thread::{self, sleep};
 
 use serde_json::{Value, json};
 use testkit::script::{self, say, stream};
-use testkit::{API_KEY, Machine, Paseo, Site};
+use testkit::{API_KEY, Machine, Paseo, Site, Stock};
 
 use super::{Bench, TYPING, end, form_opened, reads, store_sessions, store_turns, timed};
 
@@ -23,10 +23,11 @@ pub struct Row {
 
 const NOTHING: fn(&Machine, usize) -> Value = |_, _| Value::Null;
 
-pub const ROWS: [Row; 7] = [
+pub const ROWS: [Row; 8] = [
     Row { name: "replay", unit: "turns", size: 200, prepare: store_turns, measure: replay },
     Row { name: "answer", unit: "kB of text", size: 2000, prepare: NOTHING, measure: answer },
     Row { name: "tool_calls", unit: "calls in a turn", size: 300, prepare: NOTHING, measure: tool_calls },
+    Row { name: "stock_tool_calls", unit: "calls in a turn", size: 300, prepare: NOTHING, measure: stock_tool_calls },
     Row { name: "agents", unit: "agents at once", size: 2, prepare: NOTHING, measure: agents },
     Row { name: "session_list", unit: "sessions", size: 50, prepare: store_sessions, measure: session_list },
     Row { name: "run", unit: "calls in the task", size: 30, prepare: NOTHING, measure: run },
@@ -81,6 +82,14 @@ fn tool_calls(machine: &Machine, _: &Value, calls: usize) -> Figures {
     let (ms, ()) = timed(|| agent.run(reads(calls, 5)));
     assert_eq!(agent.view().statuses(), vec!["completed"; calls]);
     with_memory(ms, machine, paseo)
+}
+
+/// Each request holds the whole conversation, so this grows faster than its input with no plugin too.
+fn stock_tool_calls(machine: &Machine, _: &Value, calls: usize) -> Figures {
+    let mut stock = Stock::new_session(machine);
+    let (ms, _) = timed(|| stock.run(reads(calls, 5)));
+    stock.close();
+    [ms, f64::NAN, f64::NAN]
 }
 
 fn agents(machine: &Machine, _: &Value, count: usize) -> Figures {
