@@ -105,7 +105,7 @@ mod imp {
     use std::os::windows::fs::MetadataExt;
     use std::os::windows::process::CommandExt;
     use std::path::Path;
-    use std::process::{ExitStatus, Stdio};
+    use std::process::ExitStatus;
 
     use tokio::process::Command;
 
@@ -149,8 +149,7 @@ mod imp {
 
     pub fn kill_tree(pid: u32) {
         let mut taskkill = std::process::Command::new("taskkill");
-        taskkill.args(["/T", "/F", "/PID", &pid.to_string()]).creation_flags(CREATE_NO_WINDOW);
-        taskkill.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+        taskkill.args(["/T", "/F", "/PID", &pid.to_string()]).creation_flags(CREATE_NO_WINDOW).output().ok();
     }
 
     /// Does nothing: a dead process has no tree, and its number may already be another's.

@@ -131,7 +131,9 @@ impl Dsh {
         command.arg(flag).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let child = command.spawn().map_err(|error| self.failed(flag, error, ""))?;
         let pid = child.id();
-        let Ok(done) = tokio::time::timeout(ANSWER_LIMIT, child.wait_with_output()).await else {
+        // Dropping this kills the process, after which Windows could not find its tree.
+        let mut output = std::pin::pin!(child.wait_with_output());
+        let Ok(done) = tokio::time::timeout(ANSWER_LIMIT, &mut output).await else {
             pid.into_iter().for_each(platform::kill_tree);
             return Err(Unavailable::Hung { command: format!("{} {flag}", self.program.display()) });
         };
