@@ -65,11 +65,33 @@ export class Channel {
 
   /**
    * @param {string} method
-   * @param {object} params Gains the `serial` by which a withdrawal names the request.
+   * @param {object} params
    * @param {AbortSignal} [signal]
    * @returns {Promise<Untyped>}
    */
   request(method, params, signal) {
+    this.flush();
+    return this.#request(method, params, signal);
+  }
+
+  /**
+   * A request that does not wait behind the held entries, unless one of them starts a message.
+   * @param {string} method
+   * @param {object} params
+   * @returns {Promise<Untyped>}
+   */
+  requestAhead(method, params) {
+    if (this.#entries.some(({ entry }) => "prompt" in entry || "commandRun" in entry)) this.flush();
+    return this.#request(method, params);
+  }
+
+  /**
+   * @param {string} method
+   * @param {object} params Gains the `serial` by which a withdrawal names the request.
+   * @param {AbortSignal} [signal]
+   * @returns {Promise<Untyped>}
+   */
+  #request(method, params, signal) {
     const serial = ++this.#requests;
     const id = PREFIX + serial; // The bridge's own ids are numbers.
     return new Promise((resolve, reject) => {
@@ -86,15 +108,14 @@ export class Channel {
         if (error) reject(new Error(error.message));
         else resolve(result);
       });
-      this.#write({ id, method: PREFIX + method, params: { serial, ...params } });
+      writeLine({ id, method: PREFIX + method, params: { serial, ...params } });
     });
   }
 
   /** @param {object} message */
   #write(message) {
     this.flush();
-    // The first newline ends whatever another plugin may have printed.
-    process.stdout.write(`\n${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+    writeLine(message);
   }
 
   /** @param {ReadableStreamDefaultController} bridge */
@@ -135,4 +156,10 @@ export class Channel {
       this.#write({ id, error: { code: -32603, message: String(error?.message ?? error) } });
     }
   }
+}
+
+/** @param {object} message */
+function writeLine(message) {
+  // The first newline ends whatever another plugin may have printed.
+  process.stdout.write(`\n${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
 }

@@ -16,7 +16,7 @@ export function fileMethods(companion) {
     const announce = async (target, execution, next) => {
       const path = ctx.get("fs").processPath(target);
       written.get(execution)?.push(path);
-      await channel.request("writing", { path });
+      await channel.requestAhead("writing", { path });
       return next();
     };
     // First in line: dsh's own listener answers without calling the next.
@@ -31,7 +31,7 @@ export function fileMethods(companion) {
       return await next();
     } finally {
       for (const path of written.get(execution) ?? []) {
-        const request = channel.request("written", { path }).catch(warn);
+        const request = channel.requestAhead("written", { path }).catch(warn);
         recorded = recorded.then(() => request);
       }
     }

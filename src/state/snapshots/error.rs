@@ -25,8 +25,8 @@ pub enum SnapshotError {
     #[error("Nothing was rewound, because no snapshot of {} could be taken: {reason}. {REMEDY}", path.display())]
     NotTaken { path: PathBuf, reason: String },
     #[error(
-        "Nothing was rewound, because the snapshot of {} is gone or damaged. Snapshots are kept for {KEEP_DAYS} days \
-         and up to {TOTAL_MIB} MiB in all. {REMEDY}",
+        "Nothing was rewound, because the snapshot of {} is gone or damaged, or the disk had no room for it. Snapshots \
+         are kept for {KEEP_DAYS} days and up to {TOTAL_MIB} MiB in all. {REMEDY}",
         .0.display()
     )]
     Missing(PathBuf),

@@ -25,9 +25,6 @@ pub enum Entry {
         file: Version,
         /// How many of the folders above `path` were not there yet.
         new_folders: usize,
-        /// Why the bytes could not be stored.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        unsaved: Option<String>,
     },
     After {
         path: PathBuf,
@@ -52,7 +49,7 @@ struct Line<E> {
 }
 
 /// Recording never fails and never holds up the agent: what goes wrong makes a later restore refuse.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Journal {
     pub(super) state: State,
     pub(super) origin: String,
@@ -60,12 +57,15 @@ pub struct Journal {
     shared: Arc<Mutex<Shared>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Shared {
     /// Bytes stored since the last pruning.
     grown: u64,
     /// A `Gap` that is still to be written.
     gap: Option<String>,
+    /// Copies by their hash. dsh waits for `before_write`, so they are stored at `after_write`, without which no
+    /// restore would use them.
+    unstored: Vec<(String, Vec<u8>)>,
 }
 
 impl State {
@@ -89,16 +89,24 @@ impl Journal {
     }
 
     pub fn before_write(&self, path: &Path) {
-        if self.save(resolve(path)) == Version::Absent && path.is_symlink() {
+        if self.note(resolve(path)) == Version::Absent && path.is_symlink() {
             // A write may replace a link to nothing instead of following it.
-            self.save(resolve_folder(path));
+            self.note(resolve_folder(path));
         }
     }
 
     /// Also for a write that failed, which is known by the file being as it was.
     pub fn after_write(&self, path: &Path) {
         let path = resolve(path);
-        self.append(&Entry::After { file: Version::of(&path), path });
+        let file = Version::of(&path);
+        let unstored = std::mem::take(&mut self.shared().unstored);
+        for (sha256, bytes) in unstored {
+            match store::save(&self.state, &sha256, &bytes) {
+                Ok(size) => self.shared().grown += size,
+                Err(error) => tracing::warn!(%error, "a snapshot was not stored"),
+            }
+        }
+        self.append(&Entry::After { file, path });
     }
 
     /// Whether [`Self::restore`] would go ahead now. Changes nothing.
@@ -143,18 +151,15 @@ impl Journal {
         }
     }
 
-    fn save(&self, path: PathBuf) -> Version {
+    fn note(&self, path: PathBuf) -> Version {
         let (file, bytes) = Version::read(&path);
-        let (mut new_folders, mut unsaved) = (0, None);
+        let mut new_folders = 0;
         match &file {
             Version::Absent => new_folders = path.ancestors().skip(1).take_while(|folder| !folder.exists()).count(),
-            Version::File { sha256, .. } => match store::save(&self.state, sha256, &bytes) {
-                Ok(size) => self.shared().grown += size,
-                Err(error) => unsaved = Some(error.source.to_string()),
-            },
+            Version::File { sha256, .. } => self.shared().unstored.push((sha256.clone(), bytes)),
             Version::Unread { .. } => {}
         }
-        self.append(&Entry::Before { path, file: file.clone(), new_folders, unsaved });
+        self.append(&Entry::Before { path, file: file.clone(), new_folders });
         file
     }
 
@@ -181,5 +186,17 @@ fn parse(line: &[u8]) -> Entry {
     match serde_json::from_slice(line) {
         Ok(Line { version: FORMAT, entry }) => entry,
         _ => Entry::Gap { reason: "the record is damaged, or a newer version of this plugin wrote it".into() },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_with_a_field_that_is_not_read_still_counts() {
+        let line =
+            br#"{"version":1,"type":"before","path":"/a","file":{"kind":"absent"},"newFolders":0,"unsaved":"x"}"#;
+        assert!(matches!(parse(line), Entry::Before { file: Version::Absent, .. }));
     }
 }

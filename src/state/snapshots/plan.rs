@@ -36,7 +36,6 @@ struct Write<'a> {
     /// `None` if the end was never reported.
     after: Option<&'a Version>,
     new_folders: usize,
-    unsaved: Option<&'a str>,
 }
 
 impl Plan {
@@ -53,7 +52,7 @@ impl Plan {
             if !is_ours || now == Version::Absent || resolve_folder(path) != path {
                 changed.push(path.to_owned());
             } else if *first.before != now {
-                require_snapshot(state, path, first)?;
+                require_snapshot(state, path, first.before)?;
                 plan.folders.extend(path.ancestors().skip(1).take(first.new_folders).map(Path::to_owned));
                 plan.steps.push(Step { path: path.to_owned(), from: now, to: first.before.clone() });
             }
@@ -74,16 +73,13 @@ fn writes_since<'a>(entries: &'a [Entry], message: &str) -> Result<BTreeMap<&'a 
         match entry {
             Entry::Mark { .. } => {}
             Entry::Gap { reason } => return Err(SnapshotError::Gap(reason.clone())),
-            Entry::Before { path, file, new_folders, unsaved } => {
-                files.entry(path.as_path()).or_default().push(Write {
-                    start: line,
-                    end: line,
-                    before: file,
-                    after: None,
-                    new_folders: *new_folders,
-                    unsaved: unsaved.as_deref(),
-                })
-            }
+            Entry::Before { path, file, new_folders } => files.entry(path.as_path()).or_default().push(Write {
+                start: line,
+                end: line,
+                before: file,
+                after: None,
+                new_folders: *new_folders,
+            }),
             Entry::After { path, file } => {
                 // The latest open write, since an earlier one may have been cut off for good.
                 let open = files
@@ -120,13 +116,11 @@ fn effective<'a>(path: &Path, writes: Vec<Write<'a>>, now: &Version) -> Result<V
     Ok(kept)
 }
 
-fn require_snapshot(state: &State, path: &Path, write: &Write) -> Result<(), SnapshotError> {
-    let not_taken = |reason: &str| SnapshotError::NotTaken { path: path.to_owned(), reason: reason.to_owned() };
-    match write.before {
-        Version::Unread { reason, .. } => Err(not_taken(reason)),
-        Version::File { sha256, .. } if store::load(state, sha256).is_none() => {
-            Err(write.unsaved.map_or_else(|| SnapshotError::Missing(path.to_owned()), not_taken))
-        }
+fn require_snapshot(state: &State, path: &Path, before: &Version) -> Result<(), SnapshotError> {
+    let path = path.to_owned();
+    match before {
+        Version::Unread { reason, .. } => Err(SnapshotError::NotTaken { path, reason: reason.clone() }),
+        Version::File { sha256, .. } if store::load(state, sha256).is_none() => Err(SnapshotError::Missing(path)),
         _ => Ok(()),
     }
 }

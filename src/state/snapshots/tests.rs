@@ -225,7 +225,7 @@ fn what_is_missing_is_refused_with_the_reason() {
     fs::remove_dir_all(project.state.path("snapshots/contents")).unwrap();
     fs::write(project.state.path("snapshots/contents"), "").unwrap();
     project.agent("a", "x");
-    assert!(project.refusal("3").contains("no snapshot of /a could be taken"));
+    assert!(project.refusal("3").contains("/a is gone or damaged, or the disk had no room"));
 
     project.journal.gap("nobody watched");
     project.journal.mark("4");
@@ -333,6 +333,7 @@ fn a_long_session_prunes_as_it_goes() {
     for less in 0..GROWTH_BYTES / (FILE_MIB * MIB) {
         File::create(project.path("big")).unwrap().set_len(FILE_MIB * MIB - less).unwrap();
         project.journal.before_write(&project.path("big"));
+        project.journal.after_write(&project.path("big"));
     }
     let is_pruned = |_| {
         std::thread::sleep(Duration::from_millis(10));
