@@ -74,14 +74,18 @@ export function relayEntries(companion) {
 function relayStream({ ctx, channel }, log) {
   /** When each agent's current answer last showed a sign of life. @type {WeakMap<object, number>} */
   const heard = new WeakMap();
+  /** The kind of text that each is writing. The first piece of a kind is not held. @type {WeakMap<object, string>} */
+  const kinds = new WeakMap();
   ctx.on("agent/assistant-stream", ({ agent, frame: { type, chunk } }) => {
     const last = heard.get(agent) ?? 0;
     if (type === "start") {
       heard.delete(agent);
+      kinds.delete(agent);
       log(agent.id, { requested: {} });
     } else if (chunk?.type === "text-delta" || chunk?.type === "reasoning-delta") {
       log(agent.id, { delta: { kind: chunk.type === "text-delta" ? "answer" : "reasoning", text: chunk.text } });
-      if (last === 0) channel.flush();
+      if (kinds.get(agent) !== chunk.type) channel.flush();
+      kinds.set(agent, chunk.type);
       heard.set(agent, Date.now());
     } else if (chunk?.type === "tool-call-delta" && Date.now() - last > WRITING_EVERY_MS) {
       log(agent.id, { writing: {} });

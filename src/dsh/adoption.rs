@@ -8,15 +8,21 @@ use super::child::Child;
 use super::overlay::text;
 use super::{Env, Fault, Recipe};
 
-/// A shell sets this to the folder that the child booted in.
-const FOLDER_VARIABLE: &str = "PWD";
+/// What shells and version managers work out from the folder. The child boots in an empty one, and its commands must
+/// still get the project's own Python or Node.
+const BY_FOLDER: [&str; 4] = ["PATH", "PWD", "OLDPWD", "INIT_CWD"];
+const BY_FOLDER_PREFIXES: [&str; 7] = ["PYENV_", "NODENV_", "ASDF_", "MISE_", "__MISE_", "DIRENV_", "NPM_"];
 
 /// The variables that a launcher in front of dsh has set, or unset. A wrapper may hold the key, or name its host.
 pub(super) struct Launcher(Vec<(String, Option<String>)>);
 
 impl Launcher {
     pub fn between(given: &Env, found: &Env) -> Self {
-        let changed = given.differences(found).filter(|&name| name != FOLDER_VARIABLE);
+        let is_by_folder = |name: &str| {
+            let name = name.to_ascii_uppercase();
+            BY_FOLDER.contains(&name.as_str()) || BY_FOLDER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        };
+        let changed = given.differences(found).filter(|name| !is_by_folder(name));
         Self(changed.map(|name| (name.to_owned(), found.get(name).map(String::from))).collect())
     }
 
@@ -29,12 +35,17 @@ impl Launcher {
                 None => recipe.dsh.env.unset(name),
             }
         }
-        recipe
+        // dsh has a home even if the launcher dropped the variable.
+        Recipe { dsh: recipe.dsh.with_env::<&str, &str>([]), ..recipe }
     }
 
-    /// Whether it changes a variable in which these differ. Only running it again shows which value would win.
+    /// Whether it may treat these two differently, which only running it again can show. One that picks a key or a
+    /// host may go by any variable but Paseo's own, which differ for every agent.
     pub fn tells_apart(&self, one: &Env, other: &Env) -> bool {
-        self.0.iter().any(|(name, _)| one.get(name) != other.get(name))
+        let picks_an_account = self.0.iter().any(|(name, _)| Env::is_secret(name) || name.ends_with("_URL"));
+        one.differences(other).any(|name| {
+            self.0.iter().any(|(changed, _)| changed == name) || (picks_an_account && !name.starts_with("PASEO_"))
+        })
     }
 }
 

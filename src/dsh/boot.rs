@@ -99,13 +99,17 @@ impl Children {
             credentials::file_problem(dsh)
                 .unwrap_or_else(|| format!("Part of dsh did not start.\n{}", child.link.inbox.excerpt(&rows)))
         }));
+        let launcher = Launcher::between(&tuned.env, &env);
+        let launched = launcher.applied_to(&recipe).dsh;
+        let has_own_gateway = launched.env.differences(&dsh.env).any(|name| name.starts_with("AI_GATEWAY_"));
+        let gateway = if has_own_gateway { gateway_route(&launched).await } else { gateway };
         if let Ok(Some(route)) = &gateway {
             child.link.companion::<Value>("gateway", route.clone()).await?;
         }
         Ok(Booted {
             child,
             files: files.with_those_created(recipe.files()),
-            launcher: Launcher::between(&tuned.env, &env),
+            launcher,
             recipe,
             warnings,
             gateway_fault: gateway.err(),

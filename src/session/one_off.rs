@@ -152,16 +152,23 @@ impl Watcher {
     }
 
     fn row(&mut self, row: Row, tell: &impl Fn(RunEvent)) {
-        let (line, message) = match (row, &mut self.message) {
+        let (lines, message) = match (row, &mut self.message) {
             (Row::AssistantMessage { text, message_id }, Some((id, message))) if *id == message_id => {
                 return message.push_str(&text);
             }
-            (Row::AssistantMessage { text, message_id }, _) => (None, Some((message_id, text))),
-            (Row::ToolCall { name, status: ToolStatus::Failed(error), .. }, _) => {
-                (Some(format!("  {name} failed: {}", error.lines().next().unwrap_or_default())), None)
-            }
-            (Row::ToolCall { call_id, name, detail, .. }, _) if self.calls.insert(call_id.clone()) => {
-                (Some(format!("> {}", cards::summary(&name, &detail))), None)
+            (Row::AssistantMessage { text, message_id }, _) => (Vec::new(), Some((message_id, text))),
+            (Row::ToolCall { call_id, name, detail, status }, _) => {
+                let mut lines = Vec::new();
+                if self.calls.insert(call_id) {
+                    lines.push(format!("> {}", cards::summary(&name, &detail)));
+                }
+                if let ToolStatus::Failed(error) = status {
+                    lines.push(format!("  {name} failed: {}", error.lines().next().unwrap_or_default()));
+                }
+                if lines.is_empty() {
+                    return;
+                }
+                (lines, None)
             }
             (Row::Notification { message, .. }, _) => return tell(RunEvent::Progress(message)),
             _ => return,
@@ -170,6 +177,6 @@ impl Watcher {
             tell(RunEvent::Progress(text.trim().to_owned()));
             self.earlier = text;
         }
-        line.into_iter().for_each(|line| tell(RunEvent::Progress(line)));
+        lines.into_iter().for_each(|line| tell(RunEvent::Progress(line)));
     }
 }

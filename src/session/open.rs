@@ -54,10 +54,11 @@ pub(super) async fn open(
     let Open { request_id, session_id: id, config, persistence, history } = open;
     let (state, dsh) = (host.children.state(), host.children.dsh().await.map_err(Fault::from)?);
     let handle = persistence.map(Handle::try_from).transpose()?;
+    let is_one_off = matches!(role, Role::OneOff { .. });
     // The new-agent form opens sessions only to see their settings and commands.
-    let is_draft = matches!(role, Role::Agent) && config.persist && !config.env.contains_key("PASEO_AGENT_ID");
+    let is_draft = !is_one_off && config.persist && !config.env.contains_key("PASEO_AGENT_ID");
 
-    let mut spec = spec(&config, matches!(role, Role::Agent))?;
+    let mut spec = spec(&config, !is_one_off)?;
     let own_home = match &handle {
         Some(handle) => handle.home.clone(),
         // The copy of the settings is made with the first child.
@@ -96,6 +97,7 @@ pub(super) async fn open(
         None if is_draft => opening.draft(&draft).await,
         None => opening.start(false, None).await?,
     };
+    session.is_one_off = is_one_off;
     let ready = Event::Ready { request_id: Some(opening.request_id), session_id: opening.id };
     host.emit(session.take_events().into_iter().chain([ready])).await;
     Ok((session, opening.worker))

@@ -8,8 +8,8 @@ use tokio::sync::mpsc::{Sender, UnboundedReceiver, UnboundedSender};
 use super::core::{Done, Input, Op, Order, Outcome, Why};
 use super::runs::Runs;
 use super::{Handle, Host};
-use crate::dsh::{Agent, AgentEvent, Fault, Holds, Message, Mode, NO_PRESET, Resume, Settings, Spec, Started};
-use crate::paseo::Persistence;
+use crate::dsh::{Agent, AgentEvent, Dsh, Fault, Holds, Message, Mode, NO_PRESET, Resume, Settings, Spec, Started};
+use crate::paseo::{Id, Persistence};
 use crate::timeline::prompt;
 
 pub(super) struct Worker {
@@ -19,6 +19,8 @@ pub(super) struct Worker {
     /// Only if it is not the launch's.
     home: Option<PathBuf>,
     pub agent: Option<Agent>,
+    /// The latest child's.
+    keyholder: Option<Dsh>,
     /// Plain ACP has no system prompt, so each child gets it with its first message.
     owes_instructions: bool,
     events: Sender<AgentEvent>,
@@ -26,7 +28,16 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn new(host: Host, spec: Spec, resume: Resume, home: Option<PathBuf>, events: Sender<AgentEvent>) -> Self {
-        Self { host, spec: Arc::new(spec), resume, home, agent: None, owes_instructions: false, events }
+        Self {
+            host,
+            spec: Arc::new(spec),
+            resume,
+            home,
+            agent: None,
+            keyholder: None,
+            owes_instructions: false,
+            events,
+        }
     }
 
     /// `None` until there is a conversation, and for one that is not kept.
@@ -44,21 +55,23 @@ impl Worker {
                 Order::Reply(ask, reply) => self.agent.iter().for_each(|agent| agent.reply(ask, &reply)),
                 Order::StartRun { run, settings, task, limit } => runs.start(self, run, settings, task, limit),
                 Order::Steer(run, control) => runs.steer(run, control),
-                Order::Balance { turn } => {
-                    let (children, spec, inputs) = (self.host.children.clone(), self.spec.clone(), inputs.clone());
-                    tokio::spawn(async move {
-                        let line = match children.dsh().await {
-                            Ok(dsh) => {
-                                let dsh = spec.recipe(children.state(), &dsh, None).keyholder();
-                                crate::balance::line(&children, &dsh, Some(&spec.cwd)).await
-                            }
-                            Err(unavailable) => unavailable.to_string(),
-                        };
-                        inputs.send(Input::Balance { turn, line }).ok();
-                    });
-                }
+                Order::Balance { turn } => self.look_up_balance(turn, inputs.clone()),
             }
         }
+    }
+
+    fn look_up_balance(&self, turn: Option<Id>, inputs: UnboundedSender<Input>) {
+        let (children, spec, keyholder) = (self.host.children.clone(), self.spec.clone(), self.keyholder.clone());
+        tokio::spawn(async move {
+            let line = match children.dsh().await {
+                Ok(dsh) => {
+                    let dsh = keyholder.unwrap_or_else(|| spec.recipe(children.state(), &dsh, None).keyholder());
+                    crate::balance::line(&children, &dsh, Some(&spec.cwd)).await
+                }
+                Err(unavailable) => unavailable.to_string(),
+            };
+            inputs.send(Input::Balance { turn, line }).ok();
+        });
     }
 
     async fn perform(&mut self, op: Op, settings: &Settings) -> Done {
@@ -113,6 +126,7 @@ impl Worker {
         self.resume.session_id = Some(agent.session_id.clone());
         self.resume.journal.clone_from(&agent.journal);
         self.owes_instructions = started.is_plain;
+        self.keyholder = Some(agent.keyholder());
         self.agent = Some(agent);
         self.remember(settings, settings.mode.filter(|&mode| mode != Mode::Plan), false);
         if self.host.keeps_a_spare && !started.is_plain && self.spec.store.is_none() {

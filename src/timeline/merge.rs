@@ -22,6 +22,7 @@ impl Merge {
         events.extend(merge.held);
         events
     }
+
     /// Takes the timeline's next events, and returns those that are final.
     pub fn settle(&mut self, events: Vec<Event>) -> Vec<Event> {
         for event in events {

@@ -34,6 +34,7 @@ fn run_prints_the_answer_and_only_the_answer(machine: &Machine) {
     let values: Vec<Value> = serde_json::Deserializer::from_str(&json.stdout).into_iter().map(Result::unwrap).collect();
     assert_mentions(Value::from(values), &[r"Line one\nline two"]);
     assert_eq!(machine.project_files().len(), 1);
+    assert_mentions(json.stderr, &["> write refused.txt", "write failed"]);
 
     let task = script::text(&[call("exit_plan_mode", json!({"plan": "# Plan\n\n1. Ship"})), say("Waiting.")]);
     assert_eq!(machine.cli(&["run", "--mode", "plan", &task]).stdout, "# Plan\n\n1. Ship\n");

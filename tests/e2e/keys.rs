@@ -52,17 +52,21 @@ fn a_launcher_keeps_the_key_and_the_host_that_it_sets(machine: &Machine) {
     let proxy = Model::start();
     let exports =
         format!("export DEEPSEEK_BASE_URL={} DEEPSEEK_API_KEY={OTHER_KEY} COLOUR=${{COLOUR:-grey}}", proxy.url());
-    machine.wrap_dsh(&format!("{exports}; unset SHAPE"));
+    machine.wrap_dsh(&format!("{exports} PYENV_VERSION=3.9; unset SHAPE"));
     machine.set_env("SHAPE", "round");
     machine.write("key.txt", OTHER_KEY);
     let paseo = machine.start_paseo();
     // The spare went through the launcher with no colour, so it cannot serve the second agent.
-    for (env, expected) in [(json!({"SIZE": "big"}), "grey||big|***"), (json!({"COLOUR": "teal"}), "teal|||***")] {
+    for (env, expected) in [(json!({}), "grey|||***"), (json!({"COLOUR": "teal", "SIZE": "big"}), "teal||big|***")] {
         paseo.draft(json!({})).close();
         let agent = paseo.open(json!({"mode": FULL, "env": env}));
-        agent.run([bash(r#"echo "$COLOUR|$SHAPE|$SIZE$NODE_OPTIONS|$(cat key.txt)""#), say("ok")]);
+        agent.run([bash(r#"echo "$COLOUR|$SHAPE|$SIZE$NODE_OPTIONS$PYENV_VERSION|$(cat key.txt)""#), say("ok")]);
         assert_eq!(agent.view().cards("shell")[0]["detail"]["output"].as_str().unwrap().trim(), expected);
     }
     assert!(proxy.completions().iter().all(|request| request.key() == Some(OTHER_KEY)));
-    assert_eq!(machine.model.requests().len(), 0);
+    let gateway = Model::start();
+    gateway.list_models(&["big"]);
+    machine.wrap_dsh(&format!("export AI_GATEWAY_BASE_URL={} AI_GATEWAY_API_KEY={GATEWAY_KEY}", gateway.url()));
+    paseo.open(json!({})).run(say("ok"));
+    assert_eq!((gateway.last().key(), machine.model.requests().len()), (Some(GATEWAY_KEY), 0));
 }

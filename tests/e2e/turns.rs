@@ -137,13 +137,15 @@ fn a_command_is_never_taken_for_prose(machine: &Machine) {
     agent.wait("the first words", |view| !view.texts("assistant_message").is_empty());
     // At this refusal Paseo stops the turn, and sends the command again.
     assert!(agent.submit(Prompt::plain("/permission read-only").steering()).is_err());
+    agent.submit(Prompt::plain("/usage").steering()).unwrap();
+    agent.wait("the report", |view| view.notices().concat().contains("Balance") && view.is_running());
     agent.submit(Prompt::plain("/etc is a folder").steering()).unwrap();
     agent.stop();
     assert_mentions(agent.view().warnings().concat(), &["before the agent read"]);
 
     let refusal = agent.submit(Prompt::plain("/compact").attach(image("image/png"))).unwrap_err();
     assert_mentions(refusal.0, &["attachments"]);
-    agent.run(Prompt::new("/plan Mend this.", say("planning")).attach(image("image/png")));
+    agent.run(Prompt::new("/plan\nMend this.", say("planning")).attach(image("image/png")));
     assert_eq!(agent.view().config()["mode"], "plan");
-    assert_model_saw(machine, &["Mend this."], &["/plan Mend"]);
+    assert_model_saw(machine, &["Mend this."], &["/plan\\nMend", "/plan\nMend"]);
 }

@@ -129,6 +129,11 @@ impl Agent {
         &self.recipe.dsh
     }
 
+    /// The dsh whose credentials it uses, with all that its launcher set.
+    pub fn keyholder(&self) -> Dsh {
+        self.recipe.keyholder()
+    }
+
     pub fn is_plain(&self) -> bool {
         matches!(self.source, Source::Plain { .. })
     }
@@ -251,7 +256,7 @@ impl Agent {
     }
 
     async fn has_key(&self) -> bool {
-        let credentials = credentials::resolve(&self.recipe.keyholder(), Some(&self.spec.cwd)).await;
+        let credentials = credentials::resolve(&self.keyholder(), Some(&self.spec.cwd)).await;
         credentials.is_ok_and(|credentials| credentials.key.is_ok())
     }
 
@@ -261,7 +266,7 @@ impl Agent {
 
     /// Where the DeepSeek key comes from, or why there is none.
     async fn key_advice(&self) -> String {
-        credentials::advice(&self.recipe.keyholder(), Some(&self.spec.cwd)).await
+        credentials::advice(&self.keyholder(), Some(&self.spec.cwd)).await
     }
 
     /// A failure that is about the key, with advice on the key of the model's route.

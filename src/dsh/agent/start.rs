@@ -152,7 +152,7 @@ impl Start<'_> {
             "sessionId": agent.session_id,
             "preset": preset,
             "instructions": spec.instructions,
-        "readFiles": resume.read_files.0,
+            "readFiles": resume.read_files.0,
             "presetRun": offers_run.then(|| preset_run_tool(&agent.catalog)),
         });
         link.companion::<()>("attach", attachment).await?;
@@ -210,12 +210,7 @@ impl Start<'_> {
         let own = || self.spec.store.is_none().then(|| agent.state.journal_of(id));
         agent.journal = self.resume.journal.clone().or_else(own);
 
-        agent.child.link.inbox.bind(
-            self.events.clone(),
-            agent.journal.clone(),
-            agent.recipe.keyholder(),
-            &self.spec.cwd,
-        );
+        agent.child.link.inbox.bind(self.events.clone(), agent.journal.clone(), agent.keyholder(), &self.spec.cwd);
     }
 }
 

@@ -31,6 +31,8 @@ pub(super) struct Session {
     meter: Meter,
     choices: Choices,
     commands: Vec<SlashCommand>,
+    /// A one-off run's task is prose, whatever it starts with: a model may have written it.
+    pub is_one_off: bool,
     child: Option<Child>,
     turn: Option<Turn>,
     /// Prompts that came during a turn, each of which will be a turn of its own.
@@ -68,6 +70,7 @@ impl Session {
             meter: Meter::default(),
             choices,
             commands: Vec::new(),
+            is_one_off: false,
             child: None,
             turn: None,
             queued: VecDeque::new(),
@@ -99,7 +102,7 @@ impl Session {
             Input::Agent(event) => self.agent(now, event),
             Input::Done(done) => self.done(now, done),
             Input::Run(run, event) => self.run(now, run, event),
-            Input::Balance { turn, line } => self.report_usage(&turn, &line),
+            Input::Balance { turn, line } => self.report_usage(turn.as_ref(), &line),
         }
         self.advance(now);
     }

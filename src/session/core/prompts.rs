@@ -33,9 +33,11 @@ impl Session {
             .as_ref()
             .filter(|turn| turn.phase == Phase::Running && !self.choices.is_plain)
             .map(|turn| turn.id.clone());
-        let accepted = self.read(input, delivery).and_then(|(text, work)| match (delivery, work, joined) {
+        let accepted = self.read(input).and_then(|(text, work)| match (delivery, work, joined) {
             (Delivery::Auto, work, _) => Ok((text, work, None)),
-            (Delivery::Steer, work @ Work::Message(_), Some(turn)) => Ok((text, work, Some(turn))),
+            (Delivery::Steer, work @ (Work::Message(_) | Work::ShowMode | Work::Usage), Some(turn)) => {
+                Ok((text, work, Some(turn)))
+            }
             // Paseo then stops the turn and sends the prompt again.
             (Delivery::Steer, ..) => Err("There is no turn that this message can join.".to_owned()),
         });
@@ -63,6 +65,14 @@ impl Session {
                 self.dispatch();
                 PromptResult::Steer { turn_id: turn }
             }
+            (Work::Usage, Some(turn)) => {
+                self.orders.push(Order::Balance { turn: None });
+                PromptResult::Steer { turn_id: turn }
+            }
+            (Work::ShowMode, Some(turn)) => {
+                self.show_mode();
+                PromptResult::Steer { turn_id: turn }
+            }
             (work, _) => {
                 let id = self.timeline.fresh_id();
                 self.queued.push_back(Queued { id: id.clone(), work: Some(work) });
@@ -76,7 +86,7 @@ impl Session {
     }
 
     /// The text to show, and what to do.
-    fn read(&mut self, input: PromptInput, delivery: Delivery) -> Result<(String, Work), String> {
+    fn read(&mut self, input: PromptInput) -> Result<(String, Work), String> {
         let id = self.timeline.fresh_id().to_string();
         let message = |content| {
             let prompt::Rendered { shown, parts } = prompt::render(content).map_err(|error| error.to_string())?;
@@ -84,7 +94,7 @@ impl Session {
         };
         let (name, arguments, attached) = match input {
             PromptInput::Command { name, arguments } => (name, arguments, Vec::new()),
-            PromptInput::Message { mut content } => match self.take_command(&mut content, delivery) {
+            PromptInput::Message { mut content } => match self.take_command(&mut content) {
                 Some((name, arguments)) => (name, arguments, content),
                 None => return message(content).map(|(shown, message)| (shown, Work::Message(message))),
             },
@@ -110,11 +120,11 @@ impl Session {
         Ok((line, work))
     }
 
-    /// Paseo takes a command for prose if it is sent during a turn or with an attachment. `/plan` would then not
-    /// restrict the agent. Returns its name and arguments, and leaves the attachments.
-    fn take_command(&self, content: &mut Vec<Content>, delivery: Delivery) -> Option<(String, String)> {
+    /// Paseo takes a command for prose if it is sent during a turn, with an attachment or with a line break after its
+    /// name. `/plan` would then not restrict the agent. Returns its name and arguments, and leaves the attachments.
+    fn take_command(&self, content: &mut Vec<Content>) -> Option<(String, String)> {
         let (at, text) = content.iter().enumerate().find_map(|(at, part)| Some((at, part.as_typed()?)))?;
-        let line = text.trim().strip_prefix('/').filter(|_| delivery == Delivery::Steer || content.len() > 1)?;
+        let line = text.trim().strip_prefix('/').filter(|_| !self.is_one_off)?;
         let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let command = self.is_command(name).then(|| (name.to_owned(), arguments.to_owned()))?;
         content.remove(at);
@@ -145,7 +155,7 @@ impl Session {
             Work::ShowMode => self.show_mode(),
             Work::Usage => {
                 self.turn.iter_mut().for_each(|turn| turn.phase = Phase::Reporting);
-                self.orders.push(Order::Balance { turn });
+                self.orders.push(Order::Balance { turn: Some(turn) });
             }
         }
     }
@@ -155,10 +165,13 @@ impl Session {
         self.timeline.notify(Level::Info, format!("Mode: {} ({}).", mode.label, mode.id), &mut self.events);
     }
 
-    pub(super) fn report_usage(&mut self, id: &Id, balance: &str) {
+    pub(super) fn report_usage(&mut self, id: Option<&Id>, balance: &str) {
+        let text = self.meter.report(self.context_window(), balance);
+        // The turn that it was asked in may be over by now, and an answer belongs in one.
+        let Some(id) = id else { return self.timeline.notify(Level::Info, text.replace("**", ""), &mut self.events) };
         if let Some(turn) = self.turn.as_mut().filter(|turn| turn.id == *id && turn.phase == Phase::Reporting) {
             turn.phase = Phase::Running;
-            let (text, message_id) = (self.meter.report(self.context_window(), balance), self.timeline.fresh_id());
+            let message_id = self.timeline.fresh_id();
             self.timeline.add(Row::AssistantMessage { text, message_id }, &mut self.events);
         }
     }

@@ -55,7 +55,7 @@ struct World {
     now: Instant,
     ids: Ids,
     op: Option<Op>,
-    balances: Vec<Id>,
+    balances: Vec<Option<Id>>,
     /// A word for each order, in order.
     orders: Vec<String>,
 }

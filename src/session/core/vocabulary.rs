@@ -25,7 +25,7 @@ pub(in crate::session) enum Input {
     Done(Done),
     Run(AskId, RunEvent),
     Balance {
-        turn: Id,
+        turn: Option<Id>,
         line: String,
     },
     Tick,
@@ -44,7 +44,8 @@ pub(in crate::session) enum Order {
     },
     Steer(AskId, RunControl),
     Balance {
-        turn: Id,
+        /// The one that waits for it. None does if it was asked for during another.
+        turn: Option<Id>,
     },
 }
 
