@@ -14,8 +14,8 @@ use super::recipe::Files;
 use super::{Children, Dsh, Env, Fault, Gateway, GatewayError, Mode, Recipe, Tools, companion, credentials};
 use crate::state::{self, StateError};
 
-/// A small young generation saves a quarter of dsh's memory. A smaller one would slow turns of many tool calls.
-const NODE_FLAGS: &str = "--max-semi-space-size=8";
+/// A small young generation saves a quarter of dsh's memory, and costs time only in turns of many tool calls.
+const NODE_FLAGS: &str = "--max-semi-space-size=4";
 /// Left alone, glibc keeps about 25 MB that the boot has freed. Lower thresholds would cost page faults at each prompt.
 const MALLOC_TUNING: [(&str, &str); 3] =
     [("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "2097152"), ("MALLOC_TRIM_THRESHOLD_", "4194304")];
