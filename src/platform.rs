@@ -2,6 +2,10 @@
 
 pub use imp::*;
 
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// Gives freed memory back to the system. glibc alone would keep the most that this process has ever needed.
 pub fn release_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -15,8 +15,9 @@ pub fn is_possible() -> bool {
 pub fn response_to(request: &PermissionRequest) -> PermissionResponse {
     if !is_possible() {
         terminal::say(format!("Denied, as there is no terminal to ask on: {}", request.title));
+        return PermissionResponse::dismissal();
     }
-    is_possible().then(|| converse(request)).flatten().unwrap_or_else(PermissionResponse::dismissal)
+    converse(request).unwrap_or_else(PermissionResponse::dismissal)
 }
 
 /// `None` if the input ends.

@@ -36,7 +36,7 @@ impl Launcher {
             }
         }
         // dsh has a home even if the launcher dropped the variable.
-        Recipe { dsh: recipe.dsh.with_env::<&str, &str>([]), ..recipe }
+        Recipe { dsh: recipe.dsh.with_home_set(), ..recipe }
     }
 
     /// Whether it may treat these two differently, which only running it again can show. One that picks a key or a

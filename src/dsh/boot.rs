@@ -11,14 +11,9 @@ use super::adoption::Launcher;
 use super::child::Child;
 use super::overlay::text;
 use super::recipe::Files;
-use super::{Children, Dsh, Env, Fault, Gateway, GatewayError, Mode, Recipe, Tools, companion, credentials};
+use super::{Children, Dsh, Env, Fault, Gateway, GatewayError, Mode, Recipe, Tools, companion, credentials, tuning};
+use crate::platform;
 use crate::state::{self, StateError};
-
-/// A small young generation saves a quarter of dsh's memory, and costs time only in turns of many tool calls.
-const NODE_FLAGS: &str = "--max-semi-space-size=4";
-/// Left alone, glibc keeps about 25 MB that the boot has freed. Lower thresholds would cost page faults at each prompt.
-const MALLOC_TUNING: [(&str, &str); 3] =
-    [("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "2097152"), ("MALLOC_TRIM_THRESHOLD_", "4194304")];
 
 /// A child that has the companion and no session yet.
 pub(super) struct Booted {
@@ -57,12 +52,7 @@ impl Children {
         let rows = overlay.rows(dsh, &companion::install(&self.state)?, &preset_copy);
         state::write(&patch, rows.to_string().as_bytes())?;
         let compiled = self.state.folder("cache/node")?;
-        // Adoption takes these away again, before any command of the user's can inherit them.
-        let flags = format!("{NODE_FLAGS} {}", dsh.env.get("NODE_OPTIONS").unwrap_or_default());
-        let tuned = dsh
-            .clone()
-            .with_env([("NODE_OPTIONS", &*flags), ("NODE_COMPILE_CACHE", &text(&compiled))])
-            .with_env(MALLOC_TUNING);
+        let tuned = dsh.clone().with_env(tuning::variables(&dsh.env, platform::cores(), &compiled));
         let command = || {
             let mut command = tuned.command();
             command.arg("--patch").arg(&patch).current_dir(&empty);
@@ -144,7 +134,7 @@ impl Children {
         let dsh = &recipe.dsh;
         // A first boot unpacks files and fills the home, and dies if another does so at the same time.
         let has_booted =
-            self.state.cache("booted", &format!("{:?}", (&dsh.program, dsh.env.get(crate::platform::HOME_VARIABLE))));
+            self.state.cache("booted", &format!("{:?}", (&dsh.program, dsh.env.get(platform::HOME_VARIABLE))));
         let is_first = || has_booted.get::<()>(&dsh.program_stamp()).is_none() || !recipe.profile_folder().exists();
         let first = self.first_boot.lock().await;
         let first = is_first().then_some(first);

@@ -31,7 +31,7 @@ impl Children {
         Arc::new(Self {
             launch,
             state,
-            cores: Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)),
+            cores: Semaphore::new(crate::platform::cores()),
             first_boot: tokio::sync::Mutex::default(),
             tasks: TaskTracker::new(),
             spare: Mutex::default(),

@@ -66,9 +66,7 @@ impl Dotenv {
             return Err(self.problem(user_file::CR_ENDINGS.into()));
         }
         let Some(value) = self.last(name).and_then(|assignment| assignment.name("value")) else { return Ok(None) };
-        let line = format!("NAME={}", value.as_str().trim());
-        let parsed = PLAIN_VALUE.is_match(value.as_str()).then(|| dotenvy::from_read_iter(line.as_bytes()).next());
-        if let Some(Some(Ok((_, value)))) = parsed {
+        if let Some(value) = plain(value.as_str()) {
             return Ok(Some(value));
         }
         let line = self.line_at(value.start());
@@ -103,7 +101,7 @@ impl Dotenv {
     /// All that may be the value of a wanted variable, in any dialect.
     pub fn likely_values(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
         let wanted = ASSIGNMENT.captures_iter(&self.text).filter(|found| is_wanted(&found["name"]));
-        let values = |found: Captures| [self.get(&found["name"]).ok().flatten(), words(&found["value"]).next()];
+        let values = |found: Captures| [plain(&found["value"]), words(&found["value"]).next()];
         wanted.flat_map(values).flatten().collect()
     }
 
@@ -124,6 +122,12 @@ impl Dotenv {
     fn problem(&self, problem: String) -> FileProblem {
         FileProblem::new(&self.path, problem)
     }
+}
+
+/// A value that means the same to Node and to dotenvy.
+fn plain(value: &str) -> Option<String> {
+    let line = PLAIN_VALUE.is_match(value).then(|| format!("NAME={}", value.trim()))?;
+    Some(dotenvy::from_read_iter(line.as_bytes()).next()?.ok()?.1)
 }
 
 /// What is left of a value without its comment, its quotes and its spaces.

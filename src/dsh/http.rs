@@ -85,21 +85,20 @@ impl ProxyVariables {
     /// Lower case outranks upper case, and the environment outranks the `.env` in dsh's home.
     fn of(env: &Env) -> Result<Self, FileProblem> {
         let file = Dotenv::read(&env.folder("DSH_HOME", ".dsh"))?;
-        let read = |lower: &str| -> Result<_, FileProblem> {
+        let read = |lower: &str, in_file: fn(&Dotenv, &str) -> Result<Option<String>, FileProblem>| {
             for name in [lower, &lower.to_ascii_uppercase()] {
-                let in_file = || if lower == "no_proxy" { Ok(file.list(name)) } else { file.get(name) };
-                let value = env.get(name).map_or_else(in_file, |value| Ok(Some(value.to_owned())))?;
+                let value = env.get(name).map_or_else(|| in_file(&file, name), |value| Ok(Some(value.to_owned())))?;
                 if let Some(value) = value.filter(|value| !value.trim().is_empty()) {
                     return Ok(Some(value));
                 }
             }
-            Ok(None)
+            Ok::<_, FileProblem>(None)
         };
         Ok(Self {
-            http: read("http_proxy")?,
-            https: read("https_proxy")?,
-            all: read("all_proxy")?,
-            none: read("no_proxy")?,
+            http: read("http_proxy", Dotenv::get)?,
+            https: read("https_proxy", Dotenv::get)?,
+            all: read("all_proxy", Dotenv::get)?,
+            none: read("no_proxy", |file, name| Ok(file.list(name)))?,
         })
     }
 

@@ -79,7 +79,7 @@ impl Launch {
         let program = which::which_in(&self.program, self.env.get("PATH"), here)
             .map_err(|_| Unavailable::Missing { program: self.program.clone() })?;
         let (args, profile, version) = (self.args.clone(), self.profile.clone(), MANIFEST.oldest_dsh.clone());
-        let mut dsh = Dsh { program, args, profile, version, env: self.env.clone() }.with_env::<&str, &str>([]);
+        let mut dsh = Dsh { program, args, profile, version, env: self.env.clone() }.with_home_set();
         if let Some(version) = dsh.version_cache(state).get(&dsh.program_stamp()) {
             dsh.version = version;
             return Ok(dsh);
@@ -98,6 +98,10 @@ impl Dsh {
     /// The same dsh with more variables, which may move its home.
     pub fn with_env<N: AsRef<str>, V: Into<String>>(mut self, variables: impl IntoIterator<Item = (N, V)>) -> Self {
         self.env.extend(variables);
+        self.with_home_set()
+    }
+
+    pub(super) fn with_home_set(mut self) -> Self {
         let home = self.env.folder("DSH_HOME", ".dsh");
         self.env.set("DSH_HOME", home.to_string_lossy());
         self

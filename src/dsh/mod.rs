@@ -31,6 +31,7 @@ mod redact;
 mod search;
 mod snapshots;
 mod spare;
+mod tuning;
 mod user_file;
 
 pub use self::agent::{Agent, Holds, McpTool, Message, PRESET_RUN_LIMIT, ReadFiles, Resume, Settings, Spec, Started};

@@ -41,6 +41,7 @@ struct Opening {
     /// The launch's.
     dsh: Dsh,
     settings: Settings,
+    is_one_off: bool,
     worker: Worker,
 }
 
@@ -89,7 +90,7 @@ pub(super) async fn open(
         events,
     );
 
-    let mut opening = Opening { id, request_id, dsh, settings, worker };
+    let mut opening = Opening { id, request_id, dsh, settings, is_one_off, worker };
     let mut session = match session_id {
         Some(stored) => {
             opening.reopen(&stored, history == History::Replay, preset_in(&config.settings).is_some()).await?
@@ -97,7 +98,7 @@ pub(super) async fn open(
         None if is_draft => opening.draft(&draft).await,
         None => opening.start(false, None).await?,
     };
-    session.is_one_off = is_one_off;
+
     let ready = Event::Ready { request_id: Some(opening.request_id), session_id: opening.id };
     host.emit(session.take_events().into_iter().chain([ready])).await;
     Ok((session, opening.worker))
@@ -220,7 +221,7 @@ impl Opening {
             is_plain,
             has_turns,
         };
-        Session::new(self.id.clone(), timeline, choices, host.children.idle_limit(), Instant::now())
+        Session::new(self.id.clone(), timeline, choices, self.is_one_off, host.children.idle_limit(), Instant::now())
     }
 }
 

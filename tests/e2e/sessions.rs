@@ -34,7 +34,8 @@ fn a_session_has_its_environment_instructions_and_servers(machine: &Machine) {
         "providerOptions": {"retired": true},
     }));
     assert!(agent.persistence()["data"]["sessionId"].is_string(), "Paseo stores a new agent as soon as it opens");
-    let echo = bash(r#"echo "$FROM_DAEMON|$COLOUR|$PASEO_AGENT_CWD|$PWD|$NODE_OPTIONS""#);
+    let echo =
+        bash(r#"echo "$FROM_DAEMON|$COLOUR|$PASEO_AGENT_CWD|$PWD|$NODE_OPTIONS$NODE_COMPILE_CACHE$MALLOC_ARENA_MAX""#);
     agent.run([echo, mcp::tally("local"), mcp::tally("paseo"), say("ok")]);
 
     let view = agent.view();

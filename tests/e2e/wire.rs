@@ -43,3 +43,18 @@ fn a_daemon_that_stalls_loses_nothing() {
         assert!(megabytes < 100.0, "the binary held {megabytes} MB");
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_memory_of_a_long_answer_is_given_back() {
+    check(Dsh::Oldest, |machine| {
+        let paseo = machine.start_paseo();
+        let agent = paseo.open(json!({}));
+        agent.run(say("hi"));
+        let binary = machine.binary_process();
+        let before = binary.resident_mb();
+        agent.run(stream(&"word ".repeat(2000), 600, 0));
+        assert!(binary.peak_mb() > before + 6.0, "the answer is too short to show anything");
+        until("the binary to shrink", || binary.resident_mb() < before + 3.0);
+    });
+}

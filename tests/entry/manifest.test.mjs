@@ -8,7 +8,7 @@ test("the entry and Paseo's manifest use the names that the binary does", (t) =>
   const { provider, usage } = stage(t).load();
   const facts = readJson(ROOT, "plugin-manifest.json");
   assert.deepEqual([provider.id, provider.label], [facts.providerId, facts.providerLabel]);
-  assert.equal(usage.id, "deepseek");
+  assert.deepEqual([usage.id, usage.label], ["deepseek", "DeepSeek"]);
   assert.equal(readJson(ROOT, "paseo-plugin.json").id, facts.providerId);
 });
 

@@ -227,8 +227,11 @@ impl Agent {
             (set("model", &wanted.0), wanted.1.as_deref().map(|effort| set("reasoning_effort", effort)));
         match model_set.await {
             // Without a key, 0.2.1 has no DeepSeek models.
-            Err(Fault::Refused { .. }) if model.route == DEEPSEEK_ROUTE && !self.has_key().await => {
-                return Err(self.no_key().await);
+            Err(refused @ Fault::Refused { .. }) if model.route == DEEPSEEK_ROUTE => {
+                return Err(match credentials::resolve(&self.keyholder(), Some(&self.spec.cwd)).await {
+                    Ok(credentials) if credentials.key.is_ok() => refused,
+                    keyless => no_key(&credentials::advice(keyless)),
+                });
             }
             other => other?,
         };
@@ -249,24 +252,15 @@ impl Agent {
         match self.catalog.model(id) {
             Ok(model) => Ok(model.clone()),
             Err(_) if route == DEEPSEEK_ROUTE && self.catalog.models().iter().all(|model| model.route != route) => {
-                Err(self.no_key().await)
+                Err(no_key(&self.key_advice().await))
             }
             Err(unknown) => Err(unknown),
         }
     }
 
-    async fn has_key(&self) -> bool {
-        let credentials = credentials::resolve(&self.keyholder(), Some(&self.spec.cwd)).await;
-        credentials.is_ok_and(|credentials| credentials.key.is_ok())
-    }
-
-    async fn no_key(&self) -> Fault {
-        Fault::Credentials(format!("There is no API key for this model. {}", self.key_advice().await))
-    }
-
     /// Where the DeepSeek key comes from, or why there is none.
     async fn key_advice(&self) -> String {
-        credentials::advice(&self.keyholder(), Some(&self.spec.cwd)).await
+        credentials::advice(credentials::resolve(&self.keyholder(), Some(&self.spec.cwd)).await)
     }
 
     /// A failure that is about the key, with advice on the key of the model's route.
@@ -362,6 +356,10 @@ impl Agent {
             home::delete_session(&home, &id);
         }
     }
+}
+
+fn no_key(advice: &str) -> Fault {
+    Fault::Credentials(format!("There is no API key for this model. {advice}"))
 }
 
 /// dsh would open a session there, and then fail in riddles.

@@ -209,7 +209,6 @@ impl Start<'_> {
         id.clone_into(&mut agent.session_id);
         let own = || self.spec.store.is_none().then(|| agent.state.journal_of(id));
         agent.journal = self.resume.journal.clone().or_else(own);
-
         agent.child.link.inbox.bind(self.events.clone(), agent.journal.clone(), agent.keyholder(), &self.spec.cwd);
     }
 }

@@ -80,8 +80,8 @@ pub async fn resolve(dsh: &Dsh, project: Option<&Path>) -> Result<Credentials, U
 }
 
 /// Where to replace the key in use, or why there is none and what to do.
-pub async fn advice(dsh: &Dsh, project: Option<&Path>) -> String {
-    resolve(dsh, project).await.map_or_else(|untold| untold.to_string(), |credentials| credentials.advice())
+pub fn advice(resolved: Result<Credentials, Untold>) -> String {
+    resolved.map_or_else(|untold| untold.to_string(), |credentials| credentials.advice())
 }
 
 /// Every API key within an agent's reach that can be told without asking dsh, in use or not.

@@ -32,7 +32,7 @@ pub(super) struct Session {
     choices: Choices,
     commands: Vec<SlashCommand>,
     /// A one-off run's task is prose, whatever it starts with: a model may have written it.
-    pub is_one_off: bool,
+    is_one_off: bool,
     child: Option<Child>,
     turn: Option<Turn>,
     /// Prompts that came during a turn, each of which will be a turn of its own.
@@ -63,14 +63,21 @@ struct Child {
 }
 
 impl Session {
-    pub fn new(id: Id, timeline: Timeline, choices: Choices, idle_limit: Option<Duration>, now: Instant) -> Self {
+    pub fn new(
+        id: Id,
+        timeline: Timeline,
+        choices: Choices,
+        is_one_off: bool,
+        idle_limit: Option<Duration>,
+        now: Instant,
+    ) -> Self {
         Self {
             id,
             timeline,
             meter: Meter::default(),
             choices,
             commands: Vec::new(),
-            is_one_off: false,
+            is_one_off,
             child: None,
             turn: None,
             queued: VecDeque::new(),

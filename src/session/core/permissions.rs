@@ -13,13 +13,13 @@ use crate::session::asks;
 
 pub(super) struct OpenAsk {
     /// Paseo's.
-    id: Id,
+    pub id: Id,
     /// dsh's; for a one-off run's ask, that of the run.
     ask: AskId,
     kind: Kind,
 }
 
-enum Kind {
+pub(super) enum Kind {
     Approval,
     Plan,
     Questions(Vec<dsh::Question>),
@@ -59,14 +59,14 @@ impl Session {
         self.raise(request, ask, kind);
     }
 
-    fn raise(&mut self, request: PermissionRequest, ask: AskId, kind: Kind) {
+    pub(super) fn raise(&mut self, request: PermissionRequest, ask: AskId, kind: Kind) {
         self.asks.push(OpenAsk { id: request.id.clone(), ask, kind });
         self.timeline.flush(&mut self.events);
         self.events.push(Event::Permission { session_id: self.id.clone(), request });
     }
 
     /// Takes down the cards that match, and returns them.
-    fn resolve(&mut self, matches: impl Fn(&OpenAsk) -> bool) -> Vec<OpenAsk> {
+    pub(super) fn resolve(&mut self, matches: impl Fn(&OpenAsk) -> bool) -> Vec<OpenAsk> {
         let resolved: Vec<_> = self.asks.extract_if(.., |open| matches(open)).collect();
         let event =
             |open: &OpenAsk| Event::PermissionResolved { session_id: self.id.clone(), permission_id: open.id.clone() };
@@ -120,13 +120,5 @@ impl Session {
             self.withdraw(ask);
             self.orders.push(Order::Reply(ask, Reply::Dismiss));
         }
-    }
-
-    pub(super) fn raise_for_run(&mut self, request: PermissionRequest, run: AskId) {
-        self.raise(request, run, Kind::OfRun);
-    }
-
-    pub(super) fn take_down(&mut self, id: &Id) {
-        self.resolve(|open| open.id == *id);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::permissions::Kind;
 use super::{Order, RunEvent, Session};
 use crate::dsh::{self, AskId, Entry, Logged, PRESET_RUN_LIMIT, Reply, Settings};
 
@@ -39,8 +40,8 @@ impl Session {
                 let entry = Entry::ToolOutput { call: call.clone(), text: line + "\n" };
                 self.timeline.show(now, Logged { subagent: None, time: 0, entry }, &mut self.events);
             }
-            RunEvent::Asked(request) => self.raise_for_run(*request, run),
-            RunEvent::Resolved(id) => self.take_down(&id),
+            RunEvent::Asked(request) => self.raise(*request, run, Kind::OfRun),
+            RunEvent::Resolved(id) => drop(self.resolve(|open| open.id == id)),
             RunEvent::Ended(result) => {
                 self.withdraw(run);
                 let reply = result.map_or_else(|error| Reply::RunFailed { error }, |text| Reply::RunAnswered { text });

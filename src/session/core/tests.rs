@@ -69,7 +69,7 @@ impl World {
         let choices =
             Choices { catalog, settings, before_plan: None, mcp_only: false, is_plain: false, has_turns: false };
         let timeline = Timeline::new(id.clone(), Ids::under("t"), "/".into(), true);
-        let session = Session::new(id.clone(), timeline, choices, Some(Duration::from_secs(600)), now);
+        let session = Session::new(id.clone(), timeline, choices, false, Some(Duration::from_secs(600)), now);
         Self {
             session,
             referee: Referee::new(id),

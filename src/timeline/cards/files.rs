@@ -96,7 +96,7 @@ fn unified_diff<'a>(hunks: impl IntoIterator<Item = (&'a str, &'a str)>) -> Opti
         }
         // Both sides are pieces of a file, so a missing last newline says nothing about the file's end.
         let [old, new] = [old, new].map(|side| side.lines().collect::<Vec<_>>());
-        // `TextDiff` would link all the library's algorithms, which is a twentieth of an idle plugin's memory.
+        // `TextDiff` would link all the library's algorithms, and an idle plugin's memory is mostly its code.
         let mut ops = Compact::new(Replace::new(Capture::new()), &old, &new);
         myers::diff(&mut ops, &old, 0..old.len(), &new, 0..new.len()).ok()?;
         for group in similar::group_diff_ops(ops.into_inner().into_inner().into_ops(), CONTEXT_LINES) {

@@ -23,12 +23,13 @@ pub struct Row {
 
 const NOTHING: fn(&Machine, usize) -> Value = |_, _| Value::Null;
 
-pub const ROWS: [Row; 8] = [
+pub const ROWS: [Row; 9] = [
     Row { name: "replay", unit: "turns", size: 200, prepare: store_turns, measure: replay },
     Row { name: "answer", unit: "kB of text", size: 2000, prepare: NOTHING, measure: answer },
     Row { name: "tool_calls", unit: "calls in a turn", size: 300, prepare: NOTHING, measure: tool_calls },
     Row { name: "stock_tool_calls", unit: "calls in a turn", size: 300, prepare: NOTHING, measure: stock_tool_calls },
     Row { name: "agents", unit: "agents at once", size: 2, prepare: NOTHING, measure: agents },
+    Row { name: "stock_agents", unit: "agents at once", size: 2, prepare: NOTHING, measure: stock_agents },
     Row { name: "session_list", unit: "sessions", size: 50, prepare: store_sessions, measure: session_list },
     Row { name: "run", unit: "calls in the task", size: 30, prepare: NOTHING, measure: run },
     Row { name: "balance", unit: "lines in .env", size: 100, prepare: NOTHING, measure: balance },
@@ -94,14 +95,28 @@ fn stock_tool_calls(machine: &Machine, _: &Value, calls: usize) -> Figures {
 
 fn agents(machine: &Machine, _: &Value, count: usize) -> Figures {
     let paseo = machine.start_paseo();
-    let (ms, ()) = timed(|| {
-        thread::scope(|scope| {
-            for _ in 0..count {
-                scope.spawn(|| paseo.open(json!({})).run(say("hi")));
-            }
-        });
-    });
+    let ms = at_once(count, || paseo.open(json!({})).run(say("hi")));
     with_memory(ms, machine, paseo)
+}
+
+fn stock_agents(machine: &Machine, _: &Value, count: usize) -> Figures {
+    let ms = at_once(count, || {
+        let mut stock = Stock::new_session(machine);
+        stock.run(say("hi"));
+        stock
+    });
+    [ms, f64::NAN, f64::NAN]
+}
+
+/// Milliseconds until `count` threads have each done `work`. Their results are dropped after that.
+fn at_once<T: Send>(count: usize, work: impl Fn() -> T + Sync) -> f64 {
+    let all = || {
+        thread::scope(|scope| {
+            let threads: Vec<_> = (0..count).map(|_| scope.spawn(&work)).collect();
+            threads.into_iter().map(|thread| thread.join().expect("the work succeeds")).collect::<Vec<_>>()
+        })
+    };
+    timed(all).0
 }
 
 fn session_list(machine: &Machine, _: &Value, count: usize) -> Figures {
