@@ -22,6 +22,7 @@ import { vetSearches } from "./search.mjs";
 import { warn } from "./services.mjs";
 import { setupMethods } from "./setup.mjs";
 import { turnMethods } from "./turn.mjs";
+import { warm } from "./warm.mjs";
 
 /** @import { Companion, Context } from "./types.d.ts" */
 
@@ -61,6 +62,7 @@ function install(ctx) {
     ...historyMethods(companion),
     ...listMethods(companion),
     ...forkMethods(companion),
+    warm: (params) => warm(ctx, params),
     gateway: (params) => mountGateway(ctx, params),
     account_balance: (params) => accountBalance(ctx, params),
   });

@@ -1,11 +1,6 @@
-// The process itself: its folder and environment, its warmth, and the commands it starts.
-import { randomUUID } from "node:crypto";
+// The process itself: its folder and environment, and the commands it starts.
 import { subscribe } from "node:diagnostics_channel";
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { basename } from "node:path";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { load } from "./services.mjs";
 
 /** @import { Companion, Context, Methods, Untyped } from "./types.d.ts" */
@@ -59,9 +54,6 @@ export function processMethods({ ctx, channel }) {
         return { unusable: { cause: error.message } };
       }
     },
-
-    /** @param {{ step: keyof typeof WARMING }} params */
-    warm: ({ step }) => WARMING[step](ctx),
   };
 }
 
@@ -74,50 +66,3 @@ export function inheritedEnvironment(ctx) {
   const launched = ctx.get("launchEnvironment");
   return Object.fromEntries(Object.keys(process.env).map((name) => [name, launched.getFrom(name, ["process"])?.value]));
 }
-
-/**
- * Work that would otherwise land in the first turn. None of it stores anything or leaves this machine.
- * @satisfies {Record<string, (ctx: Context) => Promise<void>>}
- */
-const WARMING = {
-  async lock(ctx) {
-    const { tryLockExclusive } = await load(ctx, "node-addon-system/flock");
-    await tryLockExclusive(-1).catch(() => {});
-  },
-
-  async http() {
-    const server = createServer((_request, response) => response.setHeader("connection", "close").end("{}"));
-    await once(server.listen(0, "127.0.0.1"), "listening");
-    try {
-      const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
-      const { signal } = new AbortController();
-      const { body } = await fetch(`http://127.0.0.1:${port}/`, { method: "POST", body: "{}", signal });
-      await body?.pipeThrough(new TextDecoderStream()).pipeTo(new WritableStream());
-    } finally {
-      server.close();
-    }
-  },
-
-  /** The first call of a function compiles it. The session is only an object, which dsh never hears of. */
-  async code(ctx) {
-    const session = ctx.get("sessions").prepare(randomUUID(), { meta: { cwd: process.cwd() } });
-    const { provider, model } = ctx.get("agentDefaultModel").currentSelection();
-    await Promise.allSettled(
-      [
-        () => ctx.get("sessionProjections").snapshot(session),
-        () => ctx.get("tokenMeter").measure(session),
-        () => ctx.get("systemPrompt").assemble({}),
-        () => ctx.get("llm").resolveCallConfig({ provider, model }),
-        () => ctx.get("deepseekLlmApiExtensions").prepare({ body: {}, signal: new AbortController().signal }),
-        () => ctx.get("attachments").admitPromptContent([{ type: "text", text: "warm" }]),
-        () => load(ctx, "dsh-tools"),
-        () => load(ctx, "dsh-app-boot"),
-      ].map(async (call) => call()),
-    );
-  },
-
-  async heap() {
-    setFlagsFromString("--expose-gc");
-    runInNewContext("gc")();
-  },
-};

@@ -13,7 +13,7 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files! {
     "account.mjs" "activity.mjs" "asks.mjs" "catalog.mjs" "channel.mjs" "entries.mjs" "files.mjs" "fork.mjs"
     "gateway.mjs" "history.mjs" "idle.mjs" "images.mjs" "index.mjs" "list.mjs" "live.mjs" "mcp.mjs" "mode.mjs"
-    "package.json" "presets.mjs" "process.mjs" "search.mjs" "services.mjs" "setup.mjs" "turn.mjs"
+    "package.json" "presets.mjs" "process.mjs" "search.mjs" "services.mjs" "setup.mjs" "turn.mjs" "warm.mjs"
 };
 
 /// Two releases can share the state folder.

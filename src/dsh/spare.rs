@@ -135,9 +135,10 @@ impl Children {
             let spare = children.present().filter(|spare| !spare.is_warm.swap(true, Ordering::Relaxed))?;
             children.read_catalog(&spare).await.ok();
             drop(spare);
-            for step in ["lock", "http", "code", "heap"] {
+            for step in ["lock", "http", "mcp", "code", "heap"] {
                 let spare = children.present().filter(|spare| spare.is_warm.load(Ordering::Relaxed))?;
-                spare.ask::<Value>("warm", json!({"step": step})).await.ok();
+                let fault = spare.ask::<Value>("warm", json!({"step": step})).await.err();
+                tracing::debug!(step, fault = fault.map(tracing::field::display), "warmed");
             }
             Some(())
         });

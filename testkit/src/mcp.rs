@@ -50,6 +50,11 @@ impl Http {
     pub fn entry(&self) -> Value {
         json!({"type": "http", "url": self.url, "headers": {"Authorization": TOKEN}})
     }
+
+    /// As [`Http::entry`], for stock dsh.
+    pub fn acp_entry(&self, name: &str) -> Value {
+        json!({"type": "http", "name": name, "url": self.url, "headers": [{"name": "Authorization", "value": TOKEN}]})
+    }
 }
 
 impl Drop for Http {

@@ -45,10 +45,16 @@ impl Stock {
 
     /// Closes the current session, if there is one, and starts another in the same process.
     pub fn next_session(&mut self) {
+        self.next_session_with(&[]);
+    }
+
+    /// `servers` are MCP servers in ACP's form.
+    pub fn next_session_with(&mut self, servers: &[Value]) {
         if !self.session.is_null() {
             self.call("session/close", json!({"sessionId": self.session}));
         }
-        self.session = self.call("session/new", json!({"cwd": self.project, "mcpServers": []}))["sessionId"].take();
+        self.session =
+            self.call("session/new", json!({"cwd": self.project, "mcpServers": servers}))["sessionId"].take();
     }
 
     pub fn resume(&mut self, persistence: &Value) {

@@ -18,9 +18,11 @@ on_both_versions!(
 
 fn the_spare_is_adopted_and_shares_nothing(machine: &Machine) {
     machine.write("AGENTS.md", "Mind the QUINCE.");
+    machine.set_env("PASEO_DSH_LOG", "debug");
     let paseo = machine.start_paseo();
     paseo.draft(json!({})).close();
-    until("a spare", || !machine.dsh_processes().is_empty());
+    until("a warm spare", || machine.log().contains(r#"warmed step="heap""#));
+    assert!(!machine.log().contains("fault="), "{}", machine.log());
     let spare = machine.dsh_processes()[0].pid.to_string();
 
     let first_turn = |env| {

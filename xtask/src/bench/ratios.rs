@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use testkit::script::{Step, edit, preset_run, read, say, stream};
-use testkit::{Agent, Machine, Paseo, Stock};
+use testkit::{Agent, Machine, Paseo, Stock, mcp};
 
 use super::{Bench, TYPING, end, form_opened, in_tens, ms_until, reads, store_sessions, store_turns, timed};
 
@@ -36,7 +36,7 @@ const fn row(
     Row { name, what, goal, prepare: |_| Value::Null, measure }
 }
 
-pub const ROWS: [Row; 12] = [
+pub const ROWS: [Row; 13] = [
     row("new_agent", "ms from Create to the first word, the form opened 4 s before", Some(16.0), new_agent),
     row("cold_agent", "ms from Create to the first word, nothing booted", Some(1.15), cold_agent),
     row("model_list", "ms to the model list after a daemon restart", Some(150.0), model_list),
@@ -51,6 +51,10 @@ pub const ROWS: [Row; 12] = [
     Row {
         prepare: |machine| store_sessions(machine, SESSIONS),
         ..row("session_list", "ms to list 500 sessions; stock gives no titles", Some(1.0 / 3.0), session_list)
+    },
+    Row {
+        prepare: fill_project,
+        ..row("project_agent", "ms as new_agent, with an MCP server, skills, AGENTS.md and .env", None, project_agent)
     },
     row("edit_turn", "ms for a turn of 100 edits; stock takes no snapshots", Some(0.95), edit_turn),
     row("preset_agent", "ms as new_agent, on `standard`; the baseline is our plain agent", None, preset_agent),
@@ -117,6 +121,27 @@ fn later_turn(machine: &Machine, on_stock: impl Fn(&mut Stock) -> f64, on_ours: 
 
 fn new_agent(machine: &Machine, _: &Value) -> [f64; 2] {
     [stock_create(machine), create(machine, form_opened(machine), json!({}))]
+}
+
+fn fill_project(machine: &Machine) -> Value {
+    machine.write("AGENTS.md", "- Keep each change small, and run the tests after it.\n".repeat(200));
+    machine.write(".env", (0..50).map(|n| format!("SERVICE_{n}_API_KEY={n:032}\nPORT_{n}={n}\n")).collect::<String>());
+    for n in 0..20 {
+        let skill = format!("---\nname: skill-{n}\ndescription: Does chore {n}.\n---\nDo chore {n}.\n");
+        machine.write(format!(".dsh/skills/skill-{n}/SKILL.md"), skill);
+    }
+    Value::Null
+}
+
+fn project_agent(machine: &Machine, _: &Value) -> [f64; 2] {
+    let server = mcp::Http::start();
+    let baseline = ms_until(|| {
+        Stock::probe_version(machine);
+        let mut stock = Stock::boot(machine);
+        stock.next_session_with(&[server.acp_entry("paseo")]);
+        stock.run(say("hi"))
+    });
+    [baseline, create(machine, form_opened(machine), json!({"mcpServers": {"paseo": server.entry()}}))]
 }
 
 fn cold_agent(machine: &Machine, _: &Value) -> [f64; 2] {
