@@ -11,7 +11,8 @@ use super::adoption::Launcher;
 use super::child::Child;
 use super::overlay::text;
 use super::recipe::Files;
-use super::{Children, Dsh, Env, Fault, Gateway, GatewayError, Mode, Recipe, Tools, companion, credentials, tuning};
+use super::tuning::Tuning;
+use super::{Children, Dsh, Env, Fault, Gateway, GatewayError, Mode, Recipe, Tools, companion, credentials};
 use crate::platform;
 use crate::state::{self, StateError};
 
@@ -36,9 +37,9 @@ struct Hello {
 }
 
 impl Children {
-    /// Boots in an empty folder, where no project's `.env` can stop it.
+    /// Boots in `cwd`, or else in an empty folder, where no project's `.env` can stop it.
     #[tracing::instrument(name = "boot", skip_all, fields(tools = ?recipe.overlay.tools))]
-    pub(super) async fn boot(&self, recipe: &Recipe) -> Result<Booted, Fault> {
+    pub(super) async fn boot(&self, recipe: &Recipe, cwd: Option<&Path>) -> Result<Booted, Fault> {
         let Recipe { dsh, overlay } = recipe;
         if let Some(mode) =
             dsh.env.get("DSH_PERMISSION_MODE").filter(|&id| !id.parse().is_ok_and(|mode: Mode| mode != Mode::Plan))
@@ -51,11 +52,16 @@ impl Children {
         std::fs::create_dir(&empty).map_err(StateError::at(&empty))?;
         let rows = overlay.rows(dsh, &companion::install(&self.state)?, &preset_copy);
         state::write(&patch, rows.to_string().as_bytes())?;
-        let compiled = self.state.folder("cache/node")?;
-        let tuned = dsh.clone().with_env(tuning::variables(&dsh.env, platform::cores(), &compiled));
+        let tuning = if recipe.runs_users_code() {
+            // What that code starts at boot would inherit it.
+            Tuning::default()
+        } else {
+            Tuning::new(&dsh.env, platform::cores(), &self.state.folder("cache/node")?)
+        };
+        let tuned = dsh.clone().with_env(tuning.variables());
         let command = || {
             let mut command = tuned.command();
-            command.arg("--patch").arg(&patch).current_dir(&empty);
+            command.arg("--patch").arg(&patch).current_dir(cwd.unwrap_or(&empty));
             command
         };
         let hello = json!({
@@ -77,7 +83,7 @@ impl Children {
             recipe.dsh.version = version;
             if recipe.dsh.is_0_1() != dsh.is_0_1() {
                 drop(child);
-                return Box::pin(self.boot(&recipe)).await;
+                return Box::pin(self.boot(&recipe, cwd)).await;
             }
         }
         let stderr = child.take_stderr();
@@ -89,7 +95,7 @@ impl Children {
             credentials::file_problem(dsh)
                 .unwrap_or_else(|| format!("Part of dsh did not start.\n{}", child.link.inbox.excerpt(&rows)))
         }));
-        let launcher = Launcher::between(&tuned.env, &env);
+        let launcher = Launcher::between(&dsh.env, &tuning.taken_from(env));
         let launched = launcher.applied_to(&recipe).dsh;
         let has_own_gateway = launched.env.differences(&dsh.env).any(|name| name.starts_with("AI_GATEWAY_"));
         let gateway = if has_own_gateway { gateway_route(&launched).await } else { gateway };

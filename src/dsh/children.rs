@@ -1,5 +1,6 @@
 //! The one place that hands out dsh processes.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -68,10 +69,24 @@ impl Children {
     }
 
     /// A child for a session: the spare if it is as good as a fresh one.
-    pub(super) async fn take(&self, recipe: &Recipe) -> Result<Booted, Fault> {
-        match self.adopt_spare(recipe).await {
-            Some(booted) => booted,
-            None => self.boot(recipe).await,
+    pub(super) async fn take(&self, recipe: &Recipe, cwd: &Path) -> Result<Booted, Fault> {
+        if let Some(booted) = self.adopt_spare(recipe).await {
+            return booted;
+        }
+        if !recipe.runs_users_code() {
+            return self.boot(recipe, None).await;
+        }
+        match self.boot(recipe, Some(cwd)).await {
+            // dsh may refuse the project's `.env`, and a shim may find no dsh for its toolchain.
+            Err(Fault::Boot { cause }) => {
+                let mut booted = self.boot(recipe, None).await?;
+                booted.warnings.push(format!(
+                    "The plugins in your dsh patches started in an empty folder, as dsh does not start in the \
+                     project's. Run dsh there to see what to fix.\n{cause}"
+                ));
+                Ok(booted)
+            }
+            booted => booted,
         }
     }
 

@@ -94,7 +94,7 @@ impl Children {
         let overlay =
             Overlay { store: Some(copy), credentials_home: Some(dsh.home().to_owned()), ..Overlay::default() };
         let in_copy = Recipe { dsh: in_copy, overlay };
-        let booted = self.boot(&in_copy).await?;
+        let booted = self.boot(&in_copy, None).await?;
         adopt(&booted.child, &booted.launcher.applied_to(&in_copy), &self.state.folder("empty")?).await?;
         let catalog = booted.catalog(booted.child.link.companion("catalog", json!({})).await?)?;
         self.remember_catalog(dsh, &recipe.catalog_fingerprint(&files), &catalog);

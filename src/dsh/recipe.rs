@@ -84,9 +84,13 @@ impl Recipe {
         Files(contents.chain(stamps).chain([Some(self.dsh.program_stamp())]).collect())
     }
 
-    /// A user's expression or plugin may keep the folder or environment that it saw at boot.
     pub(super) fn allows_a_spare(&self) -> bool {
-        self.overlay.store.is_none() && !self.configuration_mentions(&["!!js", "insert"])
+        self.overlay.store.is_none() && !self.runs_users_code()
+    }
+
+    /// A user's expression or plugin, such as an MCP server, may keep the folder or environment that it saw at boot.
+    pub(super) fn runs_users_code(&self) -> bool {
+        self.configuration_mentions(&["!!js", "insert"])
     }
 
     /// Errs towards yes.
@@ -141,11 +145,13 @@ impl Files {
 
 /// Whether dsh, Node or the system reads this variable before the companion can change it.
 fn is_fixed_at_boot(name: &str) -> bool {
-    const PREFIXES: [&str; 9] = ["DSH_", "AI_GATEWAY_", "NODE_", "SSL_", "OPENSSL_", "LD_", "DYLD_", "XDG_", "LC_"];
+    const PREFIXES: [&str; 8] = ["DSH_", "AI_GATEWAY_", "NODE_", "SSL_", "OPENSSL_", "LD_", "DYLD_", "LC_"];
     const NAMES: [&str; 7] = ["HOME", "USERPROFILE", "TMPDIR", "TMP", "TEMP", "TZ", "LANG"];
     let name = name.to_ascii_uppercase();
     PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         || NAMES.contains(&name.as_str())
         || name.ends_with("_PROXY")
         || (name.starts_with("DEEPSEEK_") && name.ends_with("_URL"))
+        // The others describe a login, and differ for each.
+        || (name.starts_with("XDG_") && (name.ends_with("_HOME") || name.contains("_DIR")))
 }

@@ -80,7 +80,7 @@ impl Children {
     async fn booted(&self, cell: &Cell, recipe: &Recipe) -> Result<Lease, Fault> {
         let cell = cell.clone().read_owned().await;
         let spare = |booted| Spare { booted, is_warm: false.into(), is_hung: false.into() };
-        cell.get_or_try_init(async || self.boot(recipe).await.map(spare)).await?;
+        cell.get_or_try_init(async || self.boot(recipe, None).await.map(spare)).await?;
         OwnedRwLockReadGuard::try_map(cell, OnceCell::get).map(Lease).map_err(|_| Fault::Gone)
     }
 
@@ -134,6 +134,7 @@ impl Children {
         self.in_background(async |children| {
             let spare = children.present().filter(|spare| !spare.is_warm.swap(true, Ordering::Relaxed))?;
             children.read_catalog(&spare).await.ok();
+            spare.booted.recipe.allows_a_spare().then_some(())?;
             drop(spare);
             for step in ["lock", "http", "mcp", "code", "heap"] {
                 let spare = children.present().filter(|spare| spare.is_warm.load(Ordering::Relaxed))?;

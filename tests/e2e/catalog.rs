@@ -44,6 +44,7 @@ fn the_form_lists_everything_and_stores_nothing(machine: &Machine) {
 
     let starts = machine.path("starts");
     fs::remove_file(&starts).unwrap();
+    machine.set_env("XDG_SESSION_ID", "another login");
     let restarted = machine.start_paseo();
     restarted.status().unwrap();
     assert_eq!(restarted.catalog().unwrap(), catalog);

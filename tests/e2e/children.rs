@@ -6,10 +6,13 @@ use serde_json::json;
 use testkit::script::{background, bash, edit, read, say, write};
 use testkit::{API_KEY, Machine, OTHER_KEY, Prompt, mcp, until};
 
-use crate::support::{FULL, NOTHING, PRO, SLEEP, assert_model_saw, park_quickly, wait_until_parked};
+use crate::support::{
+    FULL, NOTHING, PRO, SLEEP, assert_mentions, assert_model_saw, park_quickly, wait_until_parked, write_patch,
+};
 
 on_both_versions!(
     the_spare_is_adopted_and_shares_nothing,
+    the_users_own_plugin_starts_in_the_project,
     parking_is_invisible,
     nothing_is_parked_while_something_would_be_lost,
     an_agent_with_its_own_dsh_home_reopens_there,
@@ -42,6 +45,28 @@ fn the_spare_is_adopted_and_shares_nothing(machine: &Machine) {
     assert!(fresh.conversation().contains("QUINCE"));
     assert_eq!(adopted.conversation(), fresh.conversation());
     assert_eq!(adopted.body()["tools"], fresh.body()["tools"]);
+}
+
+fn the_users_own_plugin_starts_in_the_project(machine: &Machine) {
+    let (server, seen) = (mcp::stdio(), machine.path("seen"));
+    let script = r#"echo "$PWD|$COLOUR|$SHAPE|$NODE_OPTIONS$NODE_COMPILE_CACHE$MALLOC_ARENA_MAX" >> "$0"; exec "$@""#;
+    let args = json!(["-c", script, seen, server["command"], server["args"][0], server["args"][1]]);
+    let config = json!({"transport": "stdio", "serverName": "own", "command": "sh", "args": args});
+    write_patch(machine, json!([{"insert": [{"id": "own", "name": "@deepseek-ai/dsh-mcp-client", "config": config}]}]));
+    machine.write(".env", "SHAPE=round");
+    let paseo = machine.start_paseo();
+    paseo.draft(json!({})).close();
+    let agent = paseo.open(json!({"env": {"COLOUR": "teal"}}));
+    agent.run([mcp::tally("own"), say("ok")]);
+    assert_model_saw(machine, &["tally 1"], &[]);
+    assert_mentions(machine.read(&seen), &[&format!("{}|teal|round|\n", machine.project.display())]);
+    assert_eq!(agent.view().notices(), NOTHING);
+
+    machine.write(".env", "PYTHONPATH=src");
+    let agent = paseo.open(json!({}));
+    agent.run([mcp::tally("own"), say("ok")]);
+    assert_eq!(agent.view().statuses(), ["completed"]);
+    assert_mentions(agent.view().notices().concat(), &["started in an empty folder", ".env is left out", "PYTHONPATH"]);
 }
 
 fn parking_is_invisible(machine: &Machine) {

@@ -52,12 +52,17 @@ fn a_launcher_keeps_the_key_and_the_host_that_it_sets(machine: &Machine) {
     let proxy = Model::start();
     let exports =
         format!("export DEEPSEEK_BASE_URL={} DEEPSEEK_API_KEY={OTHER_KEY} COLOUR=${{COLOUR:-grey}}", proxy.url());
-    machine.wrap_dsh(&format!("{exports} PYENV_VERSION=3.9; unset SHAPE"));
+    machine.wrap_dsh(&format!(
+        r#"{exports} PYENV_VERSION=3.9 NODE_OPTIONS="${{NODE_OPTIONS}}--no-deprecation"; unset SHAPE"#
+    ));
     machine.set_env("SHAPE", "round");
     machine.write("key.txt", OTHER_KEY);
     let paseo = machine.start_paseo();
     // The spare went through the launcher with no colour, so it cannot serve the second agent.
-    for (env, expected) in [(json!({}), "grey|||***"), (json!({"COLOUR": "teal", "SIZE": "big"}), "teal||big|***")] {
+    for (env, expected) in [
+        (json!({}), "grey||--no-deprecation|***"),
+        (json!({"COLOUR": "teal", "SIZE": "big"}), "teal||big--no-deprecation|***"),
+    ] {
         paseo.draft(json!({})).close();
         let agent = paseo.open(json!({"mode": FULL, "env": env}));
         agent.run([bash(r#"echo "$COLOUR|$SHAPE|$SIZE$NODE_OPTIONS$PYENV_VERSION|$(cat key.txt)""#), say("ok")]);
