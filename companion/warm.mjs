@@ -1,11 +1,14 @@
 // Work that would otherwise land in an agent's first turn. None of it stores anything or leaves this machine.
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { open, realpath } from "node:fs/promises";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
+import { promisify } from "node:util";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
-import { load } from "./services.mjs";
+import zlib from "node:zlib";
+import { load, withLog } from "./services.mjs";
 
 /** @import { Context, Untyped } from "./types.d.ts" */
 
@@ -45,18 +48,33 @@ const STEPS = {
   async code(ctx) {
     const session = ctx.get("sessions").prepare(randomUUID(), { meta: { cwd: process.cwd() } });
     const { provider, model } = ctx.get("agentDefaultModel").currentSelection();
+    const message = { id: "warm", role: "user", content: [{ type: "text", text: "warm" }], source: { kind: "user" } };
     await Promise.allSettled(
       [
+        () => ctx.get("permissionPresets").set(session, "read-only"),
+        () => session.append("turn/start", { turn: 1 }),
+        () => session.append("user/message", message, { surfaceOp: "append" }),
+        () => session.deriveMessages(),
         () => ctx.get("sessionProjections").snapshot(session),
         () => ctx.get("tokenMeter").measure(session),
         () => ctx.get("systemPrompt").assemble({}),
         () => ctx.get("llm").resolveCallConfig({ provider, model }),
         () => ctx.get("deepseekLlmApiExtensions").prepare({ body: {}, signal: new AbortController().signal }),
-        () => ctx.get("attachments").admitPromptContent([{ type: "text", text: "warm" }]),
+        () => ctx.get("attachments").admitPromptContent(message.content),
         () => load(ctx, "dsh-tools"),
         () => load(ctx, "dsh-app-boot"),
       ].map(async (call) => call()),
     );
+  },
+
+  /** What dsh does with a log, on a session that is not there and on this file. */
+  async log(ctx) {
+    await withLog(ctx, randomUUID(), () => {}).catch(() => {});
+    const file = await open(await realpath(new URL(import.meta.url)));
+    const [bytes] = await Promise.all([file.readFile(), file.stat({ bigint: true })]).finally(() => file.close());
+    // dsh's Node has these. The oldest that Paseo runs on, whose types we check against, has not.
+    const { zstdCompress, zstdDecompress } = /** @type {Untyped} */ (zlib);
+    await promisify(zstdDecompress)(await promisify(zstdCompress)(bytes));
   },
 
   async heap() {

@@ -136,7 +136,7 @@ impl Children {
             children.read_catalog(&spare).await.ok();
             spare.booted.recipe.allows_a_spare().then_some(())?;
             drop(spare);
-            for step in ["lock", "http", "mcp", "code", "heap"] {
+            for step in ["lock", "http", "mcp", "code", "log", "heap"] {
                 let spare = children.present().filter(|spare| spare.is_warm.load(Ordering::Relaxed))?;
                 let fault = spare.ask::<Value>("warm", json!({"step": step})).await.err();
                 tracing::debug!(step, fault = fault.map(tracing::field::display), "warmed");

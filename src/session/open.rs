@@ -162,13 +162,18 @@ impl Opening {
         let mut session =
             self.announce(preview.catalog().await, before_plan, stored.has_turns, stored.title.clone()).await;
         let (mut merge, mut is_whole) = (Merge::default(), true);
+        let mut next = preview.next_page(&stored).await;
         loop {
-            let page =
-                preview.next_page(&stored).await.inspect_err(|fault| tracing::warn!(%fault, "history cut short"));
+            let page = next.inspect_err(|fault| tracing::warn!(%fault, "history cut short"));
             is_whole &= page.as_ref().is_ok_and(|page| page.iter().all(Option::is_some));
             let Some(page) = page.ok().filter(|page| !page.is_empty()) else { break };
-            page.into_iter().flatten().for_each(|logged| session.replay(Instant::now(), logged));
-            host.emit(merge.settle(session.take_events())).await;
+            let show = async {
+                // Lets the request go out, so that dsh makes the next page meanwhile.
+                tokio::task::yield_now().await;
+                page.into_iter().flatten().for_each(|logged| session.replay(Instant::now(), logged));
+                host.emit(merge.settle(session.take_events())).await;
+            };
+            (next, ()) = tokio::join!(preview.next_page(&stored), show);
         }
         if !is_whole {
             session.warn(

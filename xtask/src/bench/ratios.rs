@@ -43,7 +43,7 @@ pub const ROWS: [Row; 13] = [
     row("streaming", "ms to the first word of a 2 s answer", Some(80.0), streaming),
     Row {
         prepare: |machine| store_turns(machine, TURNS),
-        ..row("reopen", "ms to reopen 50 turns; stock shows no history", Some(20.0), reopen)
+        ..row("reopen", "ms to reopen 50 turns with the plugin in use; stock shows no history", Some(20.0), reopen)
     },
     row("tool_turn", "ms for a turn of 100 reads", Some(0.9), tool_turn),
     row("active_memory", "MB of five agents just used, and the spare", Some(1.05), active_memory),
