@@ -88,10 +88,12 @@ fn create(machine: &Machine, paseo: Paseo, config: Value) -> f64 {
     ms
 }
 
-fn stock_create(machine: &Machine) -> f64 {
+fn stock_create(machine: &Machine, servers: &[Value]) -> f64 {
     ms_until(|| {
         Stock::probe_version(machine);
-        Stock::new_session(machine).run(say("hi"))
+        let mut stock = Stock::boot(machine);
+        stock.next_session_with(servers);
+        stock.run(say("hi"))
     })
 }
 
@@ -120,7 +122,7 @@ fn later_turn(machine: &Machine, on_stock: impl Fn(&mut Stock) -> f64, on_ours: 
 }
 
 fn new_agent(machine: &Machine, _: &Value) -> [f64; 2] {
-    [stock_create(machine), create(machine, form_opened(machine), json!({}))]
+    [stock_create(machine, &[]), create(machine, form_opened(machine), json!({}))]
 }
 
 fn fill_project(machine: &Machine) -> Value {
@@ -135,17 +137,12 @@ fn fill_project(machine: &Machine) -> Value {
 
 fn project_agent(machine: &Machine, _: &Value) -> [f64; 2] {
     let server = mcp::Http::start();
-    let baseline = ms_until(|| {
-        Stock::probe_version(machine);
-        let mut stock = Stock::boot(machine);
-        stock.next_session_with(&[server.acp_entry("paseo")]);
-        stock.run(say("hi"))
-    });
+    let baseline = stock_create(machine, &[server.acp_entry("paseo")]);
     [baseline, create(machine, form_opened(machine), json!({"mcpServers": {"paseo": server.entry()}}))]
 }
 
 fn cold_agent(machine: &Machine, _: &Value) -> [f64; 2] {
-    [stock_create(machine), create(machine, connected(machine), json!({}))]
+    [stock_create(machine, &[]), create(machine, connected(machine), json!({}))]
 }
 
 fn model_list(machine: &Machine, _: &Value) -> [f64; 2] {
