@@ -1,4 +1,4 @@
-//! How a child's Node and allocator are set up. docs/performance.md has what each setting is worth.
+//! How a child's Node and allocator are set up. docs/performance.md has the measurements.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use super::overlay::text;
 const SEMI_SPACE_MB: usize = 8;
 const FLAGS: &str = "NODE_OPTIONS";
 const NODE_DEFAULT_HELPERS: usize = 4;
-/// Left alone, glibc keeps about 25 MB that the boot has freed. Lower thresholds would cost page faults at each prompt.
+/// Left alone, glibc keeps memory that the boot has freed. Lower thresholds would cost page faults at each prompt.
 const MALLOC: [(&str, &str); 3] =
     [("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "2097152"), ("MALLOC_TRIM_THRESHOLD_", "4194304")];
 
