@@ -44,6 +44,8 @@ export function processMethods({ ctx, channel }) {
       }
     },
 
+    ping: () => null,
+
     /** Has dsh choose its sandbox, as it does for the first command, and runs nothing in it. */
     async sandbox() {
       try {

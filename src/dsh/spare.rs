@@ -36,7 +36,7 @@ pub(super) struct Slot {
 pub(super) struct Spare {
     pub booted: Booted,
     is_warm: AtomicBool,
-    is_hung: AtomicBool,
+    is_lost: AtomicBool,
 }
 
 pub(super) struct Lease(OwnedRwLockReadGuard<OnceCell<Spare>, Spare>);
@@ -55,6 +55,11 @@ impl Children {
         if let Some(why) = super::agent::plain_by_choice(&recipe.dsh) {
             return Err(Fault::NeedsCompanion { what: "Reading dsh's conversations, models or account", why });
         }
+        let lease = self.lease_unchecked(recipe, purpose).await?;
+        if lease.answers().await { Ok(lease) } else { self.lease_unchecked(recipe, purpose).await }
+    }
+
+    async fn lease_unchecked(self: &Arc<Self>, recipe: &Recipe, purpose: Purpose) -> Result<Lease, Fault> {
         let idle = self.idle_limit().unwrap_or(FOR_EVER);
         let life = if purpose == Purpose::Question { idle.min(AFTER_A_QUESTION) } else { idle };
         let (cell, recipe) = self.claim(recipe.for_spare(&self.launch().env), purpose, life);
@@ -79,7 +84,7 @@ impl Children {
 
     async fn booted(&self, cell: &Cell, recipe: &Recipe) -> Result<Lease, Fault> {
         let cell = cell.clone().read_owned().await;
-        let spare = |booted| Spare { booted, is_warm: false.into(), is_hung: false.into() };
+        let spare = |booted| Spare { booted, is_warm: false.into(), is_lost: false.into() };
         cell.get_or_try_init(async || self.boot(recipe, None).await.map(spare)).await?;
         OwnedRwLockReadGuard::try_map(cell, OnceCell::get).map(Lease).map_err(|_| Fault::Gone)
     }
@@ -109,7 +114,7 @@ impl Children {
         // A gateway that was down when it booted may be back.
         let is_stale = spare.booted.gateway_fault.as_ref().is_some_and(|fault| fault.is_an_outage());
         let needs_its_own_launch = spare.booted.launcher.tells_apart(&slot.recipe.dsh.env, &recipe.dsh.env);
-        (spare.is_sound() && !is_stale && !needs_its_own_launch).then_some(Ok(spare.booted))
+        (spare.is_sound() && !is_stale && !needs_its_own_launch && spare.answers().await).then_some(Ok(spare.booted))
     }
 
     pub(super) fn dismiss_spare(&self) {
@@ -175,13 +180,18 @@ impl Spare {
             Ok(answer) => return Ok(answer),
             Err(fault) => fault,
         };
-        self.is_hung.fetch_or(matches!(fault, Fault::Silent { .. }), Ordering::Relaxed);
+        self.is_lost.fetch_or(matches!(fault, Fault::Gone | Fault::Silent { .. }), Ordering::Relaxed);
         Err(child.explain(fault).await)
+    }
+
+    /// An exit is known only a while after the death, and what kills an agent's dsh often kills the spare with it.
+    async fn answers(&self) -> bool {
+        self.ask::<()>("ping", json!({})).await.is_ok()
     }
 
     fn is_sound(&self) -> bool {
         let Booted { child, recipe, files, .. } = &self.booted;
-        !child.has_exited() && !self.is_hung.load(Ordering::Relaxed) && *files == recipe.files()
+        !child.has_exited() && !self.is_lost.load(Ordering::Relaxed) && *files == recipe.files()
     }
 }
 

@@ -7,7 +7,8 @@ use testkit::script::{background, bash, edit, read, say, write};
 use testkit::{API_KEY, Machine, OTHER_KEY, Prompt, mcp, until};
 
 use crate::support::{
-    FULL, NOTHING, PRO, SLEEP, assert_mentions, assert_model_saw, park_quickly, wait_until_parked, write_patch,
+    FULL, NOTHING, PRO, SLEEP, assert_mentions, assert_model_saw, park_quickly, spares_warmed, wait_until_parked,
+    write_patch,
 };
 
 on_both_versions!(
@@ -24,7 +25,7 @@ fn the_spare_is_adopted_and_shares_nothing(machine: &Machine) {
     machine.set_env("PASEO_DSH_LOG", "debug");
     let paseo = machine.start_paseo();
     paseo.draft(json!({})).close();
-    until("a warm spare", || machine.log().contains(r#"warmed step="heap""#));
+    until("a warm spare", || spares_warmed(machine) > 0);
     assert!(!machine.log().contains("fault="), "{}", machine.log());
     let spare = machine.dsh_processes()[0].pid.to_string();
 

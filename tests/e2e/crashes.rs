@@ -1,15 +1,19 @@
 //! Whichever process dies, and whenever: no orphan stays and no finished answer is lost.
 
-use std::fs;
+use std::time::Duration;
+use std::{fs, thread};
 
 use serde_json::json;
 use testkit::script::{background, bash, say, stall, write_outside};
-use testkit::{Machine, Prompt, Signal, until};
+use testkit::{Machine, Paseo, Prompt, Signal, until};
 
-use crate::support::{FULL, SLEEP, assert_mentions, assert_model_saw, park_quickly, wait_until_parked};
+use crate::support::{
+    FULL, NOTHING, SLEEP, assert_mentions, assert_model_saw, park_quickly, spares_warmed, wait_until_parked,
+};
 
 on_both_versions!(
     a_dsh_that_is_killed_at_every_boot_is_no_reason_for_plain_acp,
+    a_spare_that_died_unnoticed_fails_no_request,
     dsh_is_killed_and_the_next_prompt_resumes,
     the_binary_is_killed_and_the_agent_reopens,
     a_reload_or_a_dead_daemon_leaves_no_orphan,
@@ -20,6 +24,40 @@ fn kill_dsh(machine: &Machine) {
     let victims = machine.dsh_processes();
     victims.iter().for_each(|dsh| dsh.signal(Signal::Kill));
     until("dsh to die", || machine.dsh_processes().iter().all(|dsh| !victims.contains(dsh)));
+}
+
+/// Makes a request while the spare's death is not yet known. Frozen, it looks just so, and for long enough.
+fn as_the_spare_dies<T>(machine: &Machine, paseo: &Paseo, request: impl FnOnce() -> T) -> T {
+    paseo.catalog_key(true);
+    let warmed = spares_warmed(machine);
+    paseo.draft(json!({})).close();
+    until("a new spare, at rest and alone", || spares_warmed(machine) > warmed && machine.dsh_processes().len() == 1);
+    let spare = machine.dsh_processes().remove(0);
+    spare.signal(Signal::Stop);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            thread::sleep(Duration::from_millis(300));
+            spare.signal(Signal::Kill);
+        });
+        request()
+    })
+}
+
+fn a_spare_that_died_unnoticed_fails_no_request(machine: &Machine) {
+    machine.set_env("PASEO_DSH_LOG", "debug");
+    let paseo = machine.start_paseo();
+    let agent = as_the_spare_dies(machine, &paseo, || paseo.open(json!({})));
+    agent.run(Prompt::new("PLUM", say("first")));
+    let stored = agent.close();
+
+    let agent = as_the_spare_dies(machine, &paseo, || paseo.reopen(&stored, json!({})));
+    assert_eq!(agent.said(), ["first"]);
+    as_the_spare_dies(machine, &paseo, || agent.run(say("back")));
+    assert_model_saw(machine, &["PLUM"], &[]);
+    assert_eq!(agent.view().warnings(), NOTHING);
+    agent.close();
+
+    assert_eq!(as_the_spare_dies(machine, &paseo, || paseo.sessions(json!({}))).len(), 1);
 }
 
 fn dsh_is_killed_and_the_next_prompt_resumes(machine: &Machine) {

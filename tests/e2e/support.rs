@@ -74,6 +74,11 @@ pub fn wait_until_parked(machine: &Machine) {
     until("every dsh to exit", || machine.dsh_processes().is_empty());
 }
 
+/// How many spares have ended their warm-up. Needs the debug log.
+pub fn spares_warmed(machine: &Machine) -> usize {
+    machine.log().matches(r#"warmed step="heap""#).count()
+}
+
 pub fn write_credentials(machine: &Machine, key: &str) -> std::path::PathBuf {
     machine.write(machine.dsh_home.join(".credentials.yaml"), format!("version: 1\nrefs:\n  DEEPSEEK_API_KEY: {key}\n"))
 }
