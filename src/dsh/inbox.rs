@@ -78,6 +78,10 @@ impl Inbox {
         self.shared().redactor.text(line)
     }
 
+    pub fn mask_title(&self, title: &mut Option<String>) {
+        title.iter_mut().for_each(|title| self.shared().redactor.title(title));
+    }
+
     pub fn excerpt(&self, text: &str) -> String {
         excerpt(text, &self.shared().dsh.env)
     }

@@ -1,5 +1,6 @@
 //! What dsh can be asked without a session. The cache or the spare answers.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 use super::adoption::adopt;
 use super::boot::Booted;
 use super::catalog::Listing;
+use super::inbox::Inbox;
 use super::overlay::text;
 use super::spare::{Lease, Purpose, Spare};
 use super::{Catalog, Children, Dsh, Fault, Logged, Mode, Overlay, Recipe, Selection, SlashCommand, credentials, home};
@@ -68,8 +70,14 @@ impl Children {
     }
 
     /// In the order given; `None` for a session that has no prompt or cannot be read.
-    pub async fn summaries(self: &Arc<Self>, dsh: &Dsh, ids: &[&str]) -> Result<Vec<Option<Summary>>, Fault> {
-        self.query(dsh, "summaries", json!({"ids": ids})).await
+    pub async fn summaries(self: &Arc<Self>, dsh: &Dsh, headers: &[Header]) -> Result<Vec<Option<Summary>>, Fault> {
+        let recipe = Recipe::for_a_question(dsh);
+        let spare = self.lease(&recipe, Purpose::Question).await?;
+        let (ids, folders): (Vec<_>, HashSet<_>) = headers.iter().map(|header| (&header.id, &*header.cwd)).unzip();
+        let inbox = spare.booted.hiding_keys(&recipe, folders);
+        let mut summaries: Vec<Option<Summary>> = spare.ask("summaries", json!({"ids": ids})).await?;
+        summaries.iter_mut().flatten().for_each(|summary| inbox.mask_title(&mut summary.title));
+        Ok(summaries)
     }
 
     /// The spare for a session with this recipe, which it is kept ready for.
@@ -142,6 +150,13 @@ impl Children {
 }
 
 impl Booted {
+    /// The inbox, once it masks the keys that agents in these folders can reach.
+    fn hiding_keys<'a>(&self, recipe: &Recipe, folders: impl IntoIterator<Item = &'a Path>) -> &Inbox {
+        let (inbox, keyholder) = (&self.child.link.inbox, self.launcher.applied_to(recipe).keyholder());
+        folders.into_iter().for_each(|folder| inbox.hide_keys(&keyholder, folder));
+        inbox
+    }
+
     /// A list without the gateway would make DeepSeek the default of someone who chose the gateway.
     fn catalog(&self, listing: Listing) -> Result<Catalog, Fault> {
         match &self.gateway_fault {
@@ -166,10 +181,11 @@ impl Preview {
 
     /// Takes no lock, so it works on a session that another process holds.
     pub async fn stored(&self, id: &str, replay: bool) -> Result<Stored, Fault> {
-        let Booted { child, launcher, .. } = &self.spare.booted;
-        child.link.inbox.hide_keys(&launcher.applied_to(&self.recipe).keyholder(), &self.cwd);
+        let inbox = self.spare.booted.hiding_keys(&self.recipe, [&*self.cwd]);
         let stored = self.spare.ask("stored", json!({"sessionId": id, "replay": replay})).await;
-        stored.map_err(|fault| fault.about_session(id, &self.recipe.dsh, &self.cwd))
+        let mut stored: Stored = stored.map_err(|fault| fault.about_session(id, &self.recipe.dsh, &self.cwd))?;
+        inbox.mask_title(&mut stored.title);
+        Ok(stored)
     }
 
     /// The next entries; none at the end. One that cannot be read is `None`, and costs only itself.

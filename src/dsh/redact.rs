@@ -34,6 +34,19 @@ impl Redactor {
         self.keys.iter().fold(text, |text, key| if text.contains(key) { text.replace(key, MASK) } else { text })
     }
 
+    /// dsh makes a title by cutting the first prompt short, which may leave most of a key.
+    pub fn title(&self, title: &mut String) {
+        if let Some(at) = self.start_of_a_cut_key(title).filter(|at| title.len() - at > HARMLESS) {
+            title.replace_range(at.., MASK);
+        }
+    }
+
+    /// Where the longest end of `text` begins that is also the start of a key.
+    fn start_of_a_cut_key(&self, text: &str) -> Option<usize> {
+        let start = |key: &String| (1..key.len()).rev().find(|&length| text.ends_with(&key[..length]));
+        self.keys.iter().filter_map(start).max().map(|length| text.len() - length)
+    }
+
     /// The entries to pass on for this one. A streamed key comes in pieces, none of which [`Self::text`] would catch.
     pub fn stream(&mut self, mut logged: Logged) -> impl Iterator<Item = Logged> + use<> {
         let mut tail = self.tails.remove(&logged.subagent);
@@ -43,8 +56,7 @@ impl Redactor {
                 *text = self.text(start.text.clone() + text);
                 shown = if text.starts_with(&start.text) { start.text.len().min(HARMLESS) } else { 0 };
             }
-            let start = |key: &String| (1..key.len()).rev().find(|&length| text.ends_with(&key[..length]));
-            if let Some(at) = self.keys.iter().filter_map(start).max().map(|length| text.len() - length) {
+            if let Some(at) = self.start_of_a_cut_key(text) {
                 self.tails.insert(logged.subagent.clone(), Tail { kind: *kind, text: text[at..].to_owned() });
                 text.truncate(text.len().min(at + HARMLESS));
             }
@@ -64,6 +76,17 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_title_loses_a_cut_key_and_no_word() {
+        let mut redactor = Redactor::default();
+        redactor.hide(vec!["sk-0123456789abcdef".to_owned()]);
+        for (title, expected) in [("Clé sk-012345", "Clé ***"), ("Fix the task", "Fix the task"), ("", "")] {
+            let mut title = title.to_owned();
+            redactor.title(&mut title);
+            assert_eq!(title, expected);
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]

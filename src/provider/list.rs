@@ -37,8 +37,7 @@ pub(super) async fn sessions(
         if sessions.len() >= limit {
             break;
         }
-        let ids: Vec<_> = batch.iter().map(|header| header.id.as_str()).collect();
-        for (Header { id, cwd, updated }, summary) in batch.iter().zip(children.summaries(&dsh, &ids).await?) {
+        for (Header { id, cwd, updated }, summary) in batch.iter().zip(children.summaries(&dsh, batch).await?) {
             let Some(Summary { title, texts, images }) = summary else { continue };
             let prompt = prompt::shown(&texts, images);
             let fields = [title.as_deref().unwrap_or_default(), &prompt, id];

@@ -2,13 +2,14 @@
 
 use serde_json::json;
 use testkit::script::{bash, call, read, say};
-use testkit::{API_KEY, GATEWAY_KEY, Machine, Model, OTHER_KEY, Site};
+use testkit::{API_KEY, GATEWAY_KEY, Machine, Model, OTHER_KEY, Prompt, Site};
 
 use crate::support::{FULL, NOTHING, assert_mentions, assert_model_saw, first_error};
 
 on_both_versions!(
     a_launcher_keeps_the_key_and_the_host_that_it_sets,
     keys_stay_out_of_the_timeline_and_of_searches,
+    a_typed_key_stays_out_of_titles_and_of_the_session_list,
     a_gateway_that_is_down_sends_nothing_to_deepseek
 );
 
@@ -29,6 +30,22 @@ fn keys_stay_out_of_the_timeline_and_of_searches(machine: &Machine) {
     let view = agent.view();
     assert_mentions(&view.cards("read")[0]["detail"]["content"], &["*** ***"]);
     assert_eq!(paseo.reopen(&agent.close(), json!({})).view().transcript(), view.transcript());
+}
+
+fn a_typed_key_stays_out_of_titles_and_of_the_session_list(machine: &Machine) {
+    // It has no telling shape, and is longer than dsh lets a title be.
+    let key = "0123456789abcdef".repeat(8);
+    machine.write(".env", format!("MINE_API_KEY={key}\n"));
+    let paseo = machine.start_paseo();
+    let agent = paseo.open(json!({}));
+    agent.run(Prompt::plain(&format!("Try {key} now")));
+    let stored = agent.close();
+
+    let listed = paseo.sessions(json!({})).remove(0);
+    assert_eq!([&listed["title"], &listed["description"]], ["Try ***", "Try *** now"]);
+    paseo.stop();
+    let paseo = machine.start_paseo();
+    assert_eq!(paseo.reopen(&stored, json!({})).view().latest("session.opened")["title"], "Try ***");
 }
 
 fn a_gateway_that_is_down_sends_nothing_to_deepseek(machine: &Machine) {
