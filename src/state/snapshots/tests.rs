@@ -254,10 +254,13 @@ fn a_kill_before_the_commit_is_rolled_back() {
     let project = Project::edited();
     project.killed_restore();
     let running = transaction::lock(&project.state).unwrap();
-    project.state.recover_restores();
-    assert!(project.files().contains(" a=mine "), "a live process's restore was disturbed");
-    running.unlock().unwrap();
-    project.state.recover_restores();
+    std::thread::scope(|scope| {
+        scope.spawn(|| project.state.recover_restores());
+        std::thread::sleep(Duration::from_millis(50));
+        let files = project.files();
+        running.unlock().unwrap();
+        assert!(files.contains(" a=mine "), "a live process's restore was disturbed");
+    });
     assert_eq!((project.files(), project.state.latest_session("s")), ("a=edited d/b=new".into(), "s".into()));
     assert_eq!(project.restore("1"), "a=mine");
 }

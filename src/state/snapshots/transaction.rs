@@ -46,10 +46,9 @@ struct Swap<'a> {
 impl State {
     /// Finishes or rolls back the restores of killed processes.
     pub fn recover_restores(&self) {
-        // Whoever holds the lock has recovered all but its own.
+        // A killed process keeps the lock until the disk has answered its last write.
         if !intents(self).is_empty()
-            && let Ok(lock) = open_lock(self)
-            && lock.try_lock().is_ok()
+            && let Ok(_lock) = lock(self)
         {
             recover(self);
         }
@@ -75,14 +74,10 @@ pub fn run(journal: &Journal, message: &str, succession: Option<(&str, &str)>) -
 
 /// One restore runs at a time, in all processes.
 pub fn lock(state: &State) -> Result<File, StateError> {
-    let lock = open_lock(state)?;
-    lock.lock().map(|()| lock).map_err(StateError::at(&state.path(LOCK)))
-}
-
-fn open_lock(state: &State) -> Result<File, StateError> {
     state.folder(INTENTS)?;
     let path = state.path(LOCK);
-    platform::private_file().write(true).create(true).open(&path).map_err(StateError::at(&path))
+    let file = platform::private_file().write(true).create(true).open(&path);
+    file.and_then(|file| file.lock().map(|()| file)).map_err(StateError::at(&path))
 }
 
 fn intents(state: &State) -> Vec<PathBuf> {
