@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::files::{self, files_under, set_mode, symlink};
 use crate::plugin::state_folder;
-use crate::wait::within;
+use crate::wait::{until, within};
 use crate::{Dsh, Finished, Model, Paseo, Plugin, Process, Running, Signal, tools};
 
 /// The made-up key in a new machine's environment.
@@ -212,7 +212,13 @@ impl Machine {
     /// The one running `paseo-dsh serve`.
     #[track_caller]
     pub fn binary_process(&self) -> Process {
-        self.binary_processes().pop().expect("the binary is running")
+        let mut found = Vec::new();
+        // Until its exec, a child that the binary is spawning looks like the binary.
+        until("the binary, and only one", || {
+            found = self.binary_processes();
+            found.len() == 1
+        });
+        found.remove(0)
     }
 
     /// Whether a process has exactly this command line.
