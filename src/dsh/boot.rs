@@ -1,6 +1,7 @@
 //! Brings a child from nothing to where it can take a session.
 
 use std::path::Path;
+use std::sync::atomic::Ordering;
 
 use semver::Version;
 use serde::Deserialize;
@@ -22,6 +23,8 @@ pub(super) struct Booted {
     /// With the version that the child itself reported.
     pub recipe: Recipe,
     pub files: Files,
+    /// [`Children::refreshes`] as its boot began.
+    pub refreshes: usize,
     pub launcher: Launcher,
     /// What is wrong with the set-up, though dsh runs.
     pub warnings: Vec<String>,
@@ -46,7 +49,7 @@ impl Children {
         {
             return Err(Fault::PermissionVariable(mode.to_owned()));
         }
-        let files = recipe.files();
+        let (files, refreshes) = (recipe.files(), self.refreshes.load(Ordering::Relaxed));
         let scratch = std::sync::Arc::new(self.state.scratch()?);
         let [empty, patch, preset_copy] = ["empty", "overlay.json", "presets"].map(|name| scratch.path().join(name));
         std::fs::create_dir(&empty).map_err(StateError::at(&empty))?;
@@ -105,6 +108,7 @@ impl Children {
         Ok(Booted {
             child,
             files: files.with_those_created(recipe.files()),
+            refreshes,
             launcher,
             recipe,
             warnings,

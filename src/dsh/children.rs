@@ -1,6 +1,7 @@
 //! The one place that hands out dsh processes.
 
 use std::path::Path;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ pub struct Children {
     pub(super) first_boot: tokio::sync::Mutex<()>,
     pub(super) tasks: TaskTracker,
     pub(super) spare: Mutex<Option<Slot>>,
+    /// How often the user has had the catalog forgotten.
+    pub(super) refreshes: AtomicUsize,
     closing: CancellationToken,
 }
 
@@ -36,6 +39,7 @@ impl Children {
             first_boot: tokio::sync::Mutex::default(),
             tasks: TaskTracker::new(),
             spare: Mutex::default(),
+            refreshes: AtomicUsize::new(0),
             closing: CancellationToken::new(),
         })
     }

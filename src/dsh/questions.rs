@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -105,7 +106,7 @@ impl Children {
         let booted = self.boot(&in_copy, None).await?;
         adopt(&booted.child, &booted.launcher.applied_to(&in_copy), &self.state.folder("empty")?).await?;
         let catalog = booted.catalog(booted.child.link.companion("catalog", json!({})).await?)?;
-        self.remember_catalog(dsh, &recipe.catalog_fingerprint(&files), &catalog);
+        self.remember_catalog(&booted, dsh, &recipe.catalog_fingerprint(&files), &catalog);
         Ok(catalog)
     }
 
@@ -116,6 +117,7 @@ impl Children {
 
     /// The spare goes too, as it has the gateway's list from when it booted.
     pub fn forget_catalog(&self, dsh: &Dsh) {
+        self.refreshes.fetch_add(1, Ordering::Relaxed);
         self.catalog_cache(dsh).clear();
         self.dismiss_spare();
     }
@@ -133,13 +135,14 @@ impl Children {
         let catalog = spare.booted.catalog(spare.ask("catalog", json!({})).await?)?;
         let Booted { recipe, files, warnings, .. } = &spare.booted;
         if warnings.is_empty() && !recipe.overlay.spares_settings && recipe.overlay.credentials_home.is_none() {
-            self.remember_catalog(&recipe.dsh, &recipe.catalog_fingerprint(files), &catalog);
+            self.remember_catalog(&spare.booted, &recipe.dsh, &recipe.catalog_fingerprint(files), &catalog);
         }
         Ok(catalog)
     }
 
-    fn remember_catalog(&self, dsh: &Dsh, fingerprint: &str, catalog: &Catalog) {
-        if !catalog.is_guessed {
+    /// A child from before a refresh would undo it.
+    fn remember_catalog(&self, source: &Booted, dsh: &Dsh, fingerprint: &str, catalog: &Catalog) {
+        if !catalog.is_guessed && source.refreshes == self.refreshes.load(Ordering::Relaxed) {
             self.catalog_cache(dsh).put(fingerprint, catalog);
         }
     }

@@ -15,7 +15,11 @@ pub struct Recipe {
 
 /// The state of each file that dsh reads at boot; `None` for one that is not there.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Files(Vec<Option<String>>);
+pub(super) struct Files {
+    /// Those that a first boot creates.
+    of_the_profile: Vec<Option<String>>,
+    others: Vec<Option<String>>,
+}
 
 impl From<Dsh> for Recipe {
     fn from(dsh: Dsh) -> Self {
@@ -76,12 +80,17 @@ impl Recipe {
         let home = self.dsh.home();
         let secrets = self.overlay.credentials_home.as_deref().unwrap_or(home);
         // dsh rewrites some of these with the same content. Of files with keys, not even a hash is kept.
-        let by_content = self.patches().into_iter().chain([self.profile_folder().join("package.json")]);
+        let profile = self.profile_folder();
+        let by_content = self.patches().into_iter().chain([profile.join("package.json")]);
+        let (of_the_profile, patches): (Vec<_>, Vec<_>) = by_content.partition(|file| file.starts_with(&profile));
         let by_stamp =
             [home.join(SETTINGS_FILE), home.join(".agent-presets"), secrets.join(".env"), secrets.join(STORE_FILE)];
-        let contents = by_content.map(|file| std::fs::read(file).ok().map(digest));
+        let contents = |files: Vec<PathBuf>| files.into_iter().map(|file| std::fs::read(file).ok().map(digest));
         let stamps = by_stamp.iter().map(|file| file.metadata().ok().map(|file| platform::file_stamp(&file)));
-        Files(contents.chain(stamps).chain([Some(self.dsh.program_stamp())]).collect())
+        Files {
+            of_the_profile: contents(of_the_profile).collect(),
+            others: contents(patches).chain(stamps).chain([Some(self.dsh.program_stamp())]).collect(),
+        }
     }
 
     pub(super) fn allows_a_spare(&self) -> bool {
@@ -139,7 +148,8 @@ impl Recipe {
 impl Files {
     /// A first boot creates the profile's files. Any other change during a boot may have come too late for it.
     pub(super) fn with_those_created(self, after: Self) -> Self {
-        Self(self.0.into_iter().zip(after.0).map(|(before, after)| before.or(after)).collect())
+        let pairs = self.of_the_profile.into_iter().zip(after.of_the_profile);
+        Self { of_the_profile: pairs.map(|(before, after)| before.or(after)).collect(), others: self.others }
     }
 }
 

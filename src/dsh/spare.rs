@@ -21,6 +21,8 @@ const AFTER_A_QUESTION: Duration = Duration::from_secs(10);
 const BEFORE_THE_NEXT_SPARE: Duration = Duration::from_millis(400);
 /// A session waits for the spare's questions about as long as a boot would take.
 const PATIENCE: Duration = Duration::from_millis(1500);
+/// Leaves time for a boot within the minute that Paseo waits.
+const PING_LIMIT: Duration = Duration::from_secs(5);
 
 /// Questions share it, and whoever comes first boots it. Its process ends when the last of them lets go.
 type Cell = Arc<RwLock<OnceCell<Spare>>>;
@@ -56,7 +58,11 @@ impl Children {
             return Err(Fault::NeedsCompanion { what: "Reading dsh's conversations, models or account", why });
         }
         let lease = self.lease_unchecked(recipe, purpose).await?;
-        if lease.answers().await { Ok(lease) } else { self.lease_unchecked(recipe, purpose).await }
+        if lease.answers().await {
+            return Ok(lease);
+        }
+        drop(lease);
+        self.lease_unchecked(recipe, purpose).await
     }
 
     async fn lease_unchecked(self: &Arc<Self>, recipe: &Recipe, purpose: Purpose) -> Result<Lease, Fault> {
@@ -180,13 +186,15 @@ impl Spare {
             Ok(answer) => return Ok(answer),
             Err(fault) => fault,
         };
-        self.is_lost.fetch_or(matches!(fault, Fault::Gone | Fault::Silent { .. }), Ordering::Relaxed);
+        self.is_lost.fetch_or(matches!(fault, Fault::Silent { .. }), Ordering::Relaxed);
         Err(child.explain(fault).await)
     }
 
     /// An exit is known only a while after the death, and what kills an agent's dsh often kills the spare with it.
     async fn answers(&self) -> bool {
-        self.ask::<()>("ping", json!({})).await.is_ok()
+        let answers = self.booted.child.link.call::<()>("_dsh/ping", json!({}), PING_LIMIT).await.is_ok();
+        self.is_lost.fetch_or(!answers, Ordering::Relaxed);
+        answers
     }
 
     fn is_sound(&self) -> bool {

@@ -13,6 +13,7 @@ use crate::support::{
 
 on_both_versions!(
     the_spare_is_adopted_and_shares_nothing,
+    a_file_that_appears_while_the_spare_boots_rules_it_out,
     the_users_own_plugin_starts_in_the_project,
     parking_is_invisible,
     nothing_is_parked_while_something_would_be_lost,
@@ -46,6 +47,20 @@ fn the_spare_is_adopted_and_shares_nothing(machine: &Machine) {
     assert!(fresh.conversation().contains("QUINCE"));
     assert_eq!(adopted.conversation(), fresh.conversation());
     assert_eq!(adopted.body()["tools"], fresh.body()["tools"]);
+}
+
+fn a_file_that_appears_while_the_spare_boots_rules_it_out(machine: &Machine) {
+    let file = machine.dsh_home.join(".env");
+    machine.set_env("LATE_FILE", &file);
+    std::fs::create_dir_all(&machine.dsh_home).unwrap();
+    machine.wrap_dsh(r#"case "$*" in *--patch*) [ -e "$LATE_FILE" ] || echo COLOUR=teal > "$LATE_FILE";; esac"#);
+    let paseo = machine.start_paseo();
+    paseo.draft(json!({})).close();
+    let spare = machine.dsh_processes().remove(0);
+    let agent = paseo.open(json!({"mode": FULL}));
+    agent.run([bash("echo $PPID"), say("ok")]);
+    let parent = agent.view().cards("shell")[0]["detail"]["output"].as_str().unwrap().trim().parse::<u32>().unwrap();
+    assert_ne!(parent, spare.pid);
 }
 
 fn the_users_own_plugin_starts_in_the_project(machine: &Machine) {

@@ -5,7 +5,7 @@ use std::{fs, thread};
 
 use serde_json::json;
 use testkit::script::{background, bash, say, stall, write_outside};
-use testkit::{Machine, Paseo, Prompt, Signal, until};
+use testkit::{Machine, Paseo, Process, Prompt, Signal, until};
 
 use crate::support::{
     FULL, NOTHING, SLEEP, assert_mentions, assert_model_saw, park_quickly, spares_warmed, wait_until_parked,
@@ -13,7 +13,7 @@ use crate::support::{
 
 on_both_versions!(
     a_dsh_that_is_killed_at_every_boot_is_no_reason_for_plain_acp,
-    a_spare_that_died_unnoticed_fails_no_request,
+    a_dead_or_hung_spare_fails_no_request,
     dsh_is_killed_and_the_next_prompt_resumes,
     the_binary_is_killed_and_the_agent_reopens,
     a_reload_or_a_dead_daemon_leaves_no_orphan,
@@ -26,14 +26,19 @@ fn kill_dsh(machine: &Machine) {
     until("dsh to die", || machine.dsh_processes().iter().all(|dsh| !victims.contains(dsh)));
 }
 
-/// Makes a request while the spare's death is not yet known. Frozen, it looks just so, and for long enough.
-fn as_the_spare_dies<T>(machine: &Machine, paseo: &Paseo, request: impl FnOnce() -> T) -> T {
-    paseo.catalog_key(true);
+fn frozen_spare(machine: &Machine, paseo: &Paseo) -> Process {
     let warmed = spares_warmed(machine);
+    paseo.catalog_key(true);
     paseo.draft(json!({})).close();
     until("a new spare, at rest and alone", || spares_warmed(machine) > warmed && machine.dsh_processes().len() == 1);
     let spare = machine.dsh_processes().remove(0);
     spare.signal(Signal::Stop);
+    spare
+}
+
+/// Makes a request while the spare's death is not yet known. Frozen, it looks just so, and for long enough.
+fn as_the_spare_dies<T>(machine: &Machine, paseo: &Paseo, request: impl FnOnce() -> T) -> T {
+    let spare = frozen_spare(machine, paseo);
     thread::scope(|scope| {
         scope.spawn(|| {
             thread::sleep(Duration::from_millis(300));
@@ -43,7 +48,7 @@ fn as_the_spare_dies<T>(machine: &Machine, paseo: &Paseo, request: impl FnOnce()
     })
 }
 
-fn a_spare_that_died_unnoticed_fails_no_request(machine: &Machine) {
+fn a_dead_or_hung_spare_fails_no_request(machine: &Machine) {
     machine.set_env("PASEO_DSH_LOG", "debug");
     let paseo = machine.start_paseo();
     let agent = as_the_spare_dies(machine, &paseo, || paseo.open(json!({})));
@@ -57,7 +62,9 @@ fn a_spare_that_died_unnoticed_fails_no_request(machine: &Machine) {
     assert_eq!(agent.view().warnings(), NOTHING);
     agent.close();
 
-    assert_eq!(as_the_spare_dies(machine, &paseo, || paseo.sessions(json!({}))).len(), 1);
+    let hung = frozen_spare(machine, &paseo);
+    assert_eq!(paseo.sessions(json!({})).len(), 1);
+    hung.signal(Signal::Kill);
 }
 
 fn dsh_is_killed_and_the_next_prompt_resumes(machine: &Machine) {

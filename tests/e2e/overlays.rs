@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use testkit::script::{read, say, write};
-use testkit::{API_KEY, GATEWAY_KEY, Machine, Model, OTHER_KEY, Prompt, mcp};
+use testkit::{API_KEY, GATEWAY_KEY, Machine, Model, OTHER_KEY, Prompt, mcp, until};
 
 use crate::support::{
     NOTHING, add_own_route, assert_mentions, assert_model_saw, first_error, with_id, write_credentials,
@@ -11,6 +11,7 @@ use crate::support::{
 on_both_versions!(
     a_gateway_becomes_the_default_beside_the_other_routes,
     a_gateway_alone_needs_no_deepseek_key_and_lists_its_models,
+    a_refresh_is_not_undone_by_an_earlier_request,
     an_mcp_only_agent_has_no_other_tools,
     an_isolated_agent_has_its_own_home,
 );
@@ -75,6 +76,20 @@ fn a_gateway_alone_needs_no_deepseek_key_and_lists_its_models(machine: &Machine)
     paseo.catalog_key(true);
     assert_eq!(paseo.catalog().unwrap()["defaultModel"], "gateway/first");
     assert_eq!(machine.model.requests().len(), 0);
+}
+
+fn a_refresh_is_not_undone_by_an_earlier_request(machine: &Machine) {
+    machine.wrap_dsh(r#"case "$*" in *--patch*) until [ -e "$ROOT/go" ]; do sleep 0.05; done;; esac"#);
+    let gateway = use_gateway(machine);
+    gateway.list_models(&["old"]);
+    let paseo = machine.start_paseo();
+    let earlier = paseo.request(json!({"type": "catalog"}));
+    until("the gateway to be asked", || !gateway.requests().is_empty());
+    gateway.list_models(&["new"]);
+    paseo.catalog_key(true);
+    machine.write(machine.path("go"), "");
+    earlier.answer().unwrap();
+    assert_eq!(paseo.catalog().unwrap()["defaultModel"], "gateway/new");
 }
 
 fn an_mcp_only_agent_has_no_other_tools(machine: &Machine) {

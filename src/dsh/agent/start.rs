@@ -96,7 +96,7 @@ impl Agent {
 
 impl Start<'_> {
     async fn with_companion(&self) -> Result<(Agent, Started), Fault> {
-        let Booted { child, recipe, files, launcher, mut warnings, gateway_fault } =
+        let Booted { child, recipe, files, launcher, mut warnings, gateway_fault, .. } =
             self.children.take(&self.recipe, &self.spec.cwd).await?;
         if let Some(fault) = gateway_fault.as_ref().filter(|fault| self.wants_gateway(fault.shows_intent())) {
             return Err(fault.clone().into());
