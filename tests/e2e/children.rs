@@ -35,7 +35,7 @@ fn the_spare_is_adopted_and_shares_nothing(machine: &Machine) {
         agent.run(Prompt::plain("Hello"));
         let request = machine.model.last();
         agent.run([bash(r#"echo "$PPID|$COLOUR""#), say("ok")]);
-        let output = agent.view().cards("shell")[0]["detail"]["output"].as_str().unwrap().trim().to_owned();
+        let output = agent.view().first_output().to_owned();
         (request, output)
     };
     let (adopted, output) = first_turn(json!({"COLOUR": "teal", "DEEPSEEK_API_KEY": OTHER_KEY}));
@@ -59,7 +59,7 @@ fn a_file_that_appears_while_the_spare_boots_rules_it_out(machine: &Machine) {
     let spare = machine.dsh_processes().remove(0);
     let agent = paseo.open(json!({"mode": FULL}));
     agent.run([bash("echo $PPID"), say("ok")]);
-    let parent = agent.view().cards("shell")[0]["detail"]["output"].as_str().unwrap().trim().parse::<u32>().unwrap();
+    let parent = agent.view().first_output().parse::<u32>().unwrap();
     assert_ne!(parent, spare.pid);
 }
 

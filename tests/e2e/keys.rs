@@ -83,7 +83,7 @@ fn a_launcher_keeps_the_key_and_the_host_that_it_sets(machine: &Machine) {
         paseo.draft(json!({})).close();
         let agent = paseo.open(json!({"mode": FULL, "env": env}));
         agent.run([bash(r#"echo "$COLOUR|$SHAPE|$SIZE$NODE_OPTIONS$PYENV_VERSION|$(cat key.txt)""#), say("ok")]);
-        assert_eq!(agent.view().cards("shell")[0]["detail"]["output"].as_str().unwrap().trim(), expected);
+        assert_eq!(agent.view().first_output(), expected);
     }
     assert!(proxy.completions().iter().all(|request| request.key() == Some(OTHER_KEY)));
     let gateway = Model::start();

@@ -40,8 +40,7 @@ fn a_session_has_its_environment_instructions_and_servers(machine: &Machine) {
 
     let view = agent.view();
     let project = machine.project.display();
-    let output = view.cards("shell")[0]["detail"]["output"].as_str().unwrap();
-    assert_eq!(output.trim(), format!("plum|teal|{project}|{project}|"));
+    assert_eq!(view.first_output(), format!("plum|teal|{project}|{project}|"));
     assert_eq!(machine.model.last().conversation().matches("tally 1").count(), 2);
     assert_model_saw(machine, &[instructions], &[]);
     assert_eq!(view.notices(), NOTHING);

@@ -141,6 +141,6 @@ fn a_running_command_shows_its_output() {
         assert_eq!(agent.view().statuses(), ["running"]);
         machine.write("go", "");
         agent.finish(&turn);
-        assert_eq!(agent.view().cards("shell")[0]["detail"]["output"].as_str().unwrap().trim(), "42\nend");
+        assert_eq!(agent.view().first_output(), "42\nend");
     });
 }

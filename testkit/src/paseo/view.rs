@@ -79,6 +79,12 @@ impl View {
         self.items("tool_call").into_iter().filter(|call| call["detail"]["type"] == detail).collect()
     }
 
+    /// What the first command printed, without the space around it.
+    #[track_caller]
+    pub fn first_output(&self) -> &str {
+        self.cards("shell")[0]["detail"]["output"].as_str().expect("the command has output").trim()
+    }
+
     /// The status of each tool call.
     pub fn statuses(&self) -> Vec<&str> {
         self.items("tool_call").into_iter().map(|call| text(&call["status"])).collect()
